@@ -1,0 +1,40 @@
+# libjitunwind, shared and static, from the files given to ju_core_sources(); and the accelerator.
+get_property(JU_CORE_SOURCES GLOBAL PROPERTY JU_CORE_SOURCES)
+add_library(jitunwind-objects OBJECT ${JU_CORE_SOURCES})
+target_include_directories(jitunwind-objects PRIVATE include)
+set_target_properties(jitunwind-objects PROPERTIES
+    POSITION_INDEPENDENT_CODE ON
+    C_VISIBILITY_PRESET hidden)
+
+# Both are part of libc from glibc 2.34 on.
+set(JU_SYSTEM_LIBRARIES -ldl -lpthread)
+
+add_library(jitunwind SHARED $<TARGET_OBJECTS:jitunwind-objects>)
+target_link_libraries(jitunwind PRIVATE ${JU_SYSTEM_LIBRARIES})
+ju_set_shared_abi(jitunwind core.map)
+ju_export_library(jitunwind jitunwind)
+
+# The walker finds native frames through PT_GNU_EH_FRAME, which gcc -static leaves out.
+set(ju_static_flags ${JU_SYSTEM_LIBRARIES} -Wl,--eh-frame-hdr)
+add_library(jitunwind-static STATIC $<TARGET_OBJECTS:jitunwind-objects>)
+target_link_libraries(jitunwind-static INTERFACE ${ju_static_flags})
+set_target_properties(jitunwind-static PROPERTIES OUTPUT_NAME jitunwind)
+ju_export_library(jitunwind-static static)
+
+list(JOIN ju_static_flags " " ju_static_flags)
+ju_install_pkg_config(jitunwind
+    DESCRIPTION "${PROJECT_DESCRIPTION}" LIBS -ljitunwind LIBS_PRIVATE "${ju_static_flags}")
+
+# No program names a symbol of the accelerator, so --as-needed would drop it. Keeping it takes
+# one argument, which build tools can neither split nor reorder.
+file(GLOB ju_accel_source CONFIGURE_DEPENDS register/accel/*.c)
+if(ju_accel_source)
+    ju_add_library(jitunwind-accel
+        DESCRIPTION "Answers the system unwinder's lookups from jitunwind's table"
+        SOURCES ${ju_accel_source}
+        LIBRARIES ${JU_SYSTEM_LIBRARIES}
+        VERSION_SCRIPT accel.map
+        PC_LIBS -Wl,--push-state,--no-as-needed,-ljitunwind-accel,--pop-state)
+    target_link_options(jitunwind-accel INTERFACE
+        "LINKER:--push-state,--no-as-needed,$<TARGET_LINKER_FILE:jitunwind::accel>,--pop-state")
+endif()

@@ -1,0 +1,53 @@
+# A thin front to CMake; docs/building.md describes the targets.
+JOBS ?= $(shell nproc)
+PRESETS ?= native clang asan tsan aarch64 i686 ppc64le riscv64
+
+export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
+export CTEST_PARALLEL_LEVEL = $(JOBS)
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all demo deps test bench fuzz lint format clean
+.NOTPARALLEL:
+
+all:
+	@scripts/install-packages.sh build
+	cmake -S . -B build -DBUILD_TESTING=OFF -DJU_WERROR=ON
+	cmake --build build
+
+demo: all
+	build/examples/demo
+
+deps:
+	@scripts/install-packages.sh build test
+	@scripts/fetch-deps.sh unwinders cross
+
+test: $(PRESETS:%=test-%)
+
+test-%: deps
+	cmake --preset $* --log-level=WARNING
+	cmake --build build/$*
+	ctest --test-dir build/$* --output-on-failure --no-tests=error
+
+bench:
+	@scripts/install-packages.sh build bench
+	@scripts/fetch-deps.sh unwinders
+	cmake --preset native --log-level=WARNING
+	ONLY='$(ONLY)' cmake --build build/native --target bench
+	cp build/native/bench.json build/bench.json
+
+fuzz:
+	@scripts/install-packages.sh build fuzz
+	cmake --preset fuzz --log-level=WARNING
+	cmake --build build/fuzz --target fuzz
+
+lint:
+	@scripts/install-packages.sh build lint
+	@scripts/fetch-deps.sh unwinders
+	cmake --preset clang --log-level=WARNING
+	scripts/lint.sh build/clang
+
+format:
+	git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' | xargs -0 clang-format-19 -i
+
+clean:
+	rm -rf build

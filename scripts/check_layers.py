@@ -1,0 +1,53 @@
+"""Checks that each file includes only from its own folder and from the layers below it."""
+
+import re
+import sys
+from pathlib import Path
+
+# Lowest first. Folders in one row do not see each other.
+LAYERS = [
+    ["include"],
+    ["base"],
+    ["arch"],
+    ["dwarf"],
+    ["emit"],
+    ["jitinfo"],
+    ["gdbjit", "perfjit"],
+    ["unwind"],
+    ["throw"],
+    ["register"],
+    ["adapters"],
+    ["tools"],
+]
+RANK = {folder: rank for rank, row in enumerate(LAYERS) for folder in row}
+# These are on top of everything, and share the tests' code generator.
+PROGRAMS = {"examples", "tests", "bench"}
+INCLUDE = re.compile(r'\s*#\s*include\s*["<](([^/">]+)/[^">]*)[">]')
+
+
+def may_include(folder: str, other: str) -> bool:
+    if other == "..":
+        return False
+    if other == folder or (other not in RANK and other not in PROGRAMS):
+        return True
+    if folder in PROGRAMS:
+        return other in PROGRAMS or folder != "examples"
+    if other in PROGRAMS or folder == "adapters":  # Adapters use the public API alone.
+        return False
+    return RANK[other] < RANK[folder]
+
+
+def main(paths: list[str]) -> int:
+    status = 0
+    for path in map(Path, paths):
+        folder = path.parts[0]
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            match = INCLUDE.match(line)
+            if match and not may_include(folder, match[2]):
+                print(f"{path}:{number}: {folder}/ may not include {match[1]}")
+                status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

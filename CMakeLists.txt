@@ -41,6 +41,7 @@ endfunction()
 ju_add_folders(base arch dwarf emit jitinfo gdbjit perfjit unwind throw register)
 include(cmake/Core.cmake)
 ju_add_folders(adapters)
+include(cmake/Package.cmake)
 
 if(JU_TOP_LEVEL)
     # The examples generate their machine code with tests/support.

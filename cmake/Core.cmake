@@ -29,12 +29,22 @@ ju_install_pkg_config(jitunwind
 # one argument, which build tools can neither split nor reorder.
 file(GLOB ju_accel_source CONFIGURE_DEPENDS register/accel/*.c)
 if(ju_accel_source)
-    ju_add_library(jitunwind-accel
+    ju_add_layer(jitunwind-accel accel.map ${ju_accel_source})
+    target_link_libraries(jitunwind-accel PRIVATE ${JU_SYSTEM_LIBRARIES})
+    ju_install_pkg_config(jitunwind-accel
         DESCRIPTION "Answers the system unwinder's lookups from jitunwind's table"
-        SOURCES ${ju_accel_source}
-        LIBRARIES ${JU_SYSTEM_LIBRARIES}
-        VERSION_SCRIPT accel.map
-        PC_LIBS -Wl,--push-state,--no-as-needed,-ljitunwind-accel,--pop-state)
+        LIBS -Wl,--push-state,--no-as-needed,-ljitunwind-accel,--pop-state
+        REQUIRES jitunwind)
     target_link_options(jitunwind-accel INTERFACE
         "LINKER:--push-state,--no-as-needed,$<TARGET_LINKER_FILE:jitunwind::accel>,--pop-state")
+endif()
+
+# The target `vendor` writes the core as one source file and one header.
+set(JU_VENDOR_DIR "${PROJECT_BINARY_DIR}/vendored")
+if(JU_TOP_LEVEL)
+    add_custom_target(vendor
+        COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${JU_VENDOR_DIR}"
+            -DVERSION=${PROJECT_VERSION} "-DSOURCES=${JU_CORE_SOURCES}"
+            -P "${CMAKE_CURRENT_LIST_DIR}/Amalgamate.cmake"
+        VERBATIM)
 endif()

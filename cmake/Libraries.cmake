@@ -7,6 +7,17 @@ function(ju_core_sources)
     set_property(GLOBAL APPEND PROPERTY JU_CORE_SOURCES ${ARGN})
 endfunction()
 
+# An install component is a Debian package and a file of the CMake package. Each adapter has its
+# own, so that the core never depends on what it adapts.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME jitunwind)
+set(JU_INSTALL_CMAKEDIR "${CMAKE_INSTALL_LIBDIR}/cmake/jitunwind")
+
+function(ju_install_component_targets)
+    set(component ${CMAKE_INSTALL_DEFAULT_COMPONENT_NAME})
+    install(EXPORT ${component} NAMESPACE jitunwind:: FILE ${component}.targets.cmake
+        DESTINATION "${JU_INSTALL_CMAKEDIR}")
+endfunction()
+
 # Installs <target> and names it jitunwind::<name>, in this build and in the CMake package.
 function(ju_export_library target name)
     add_library(jitunwind::${name} ALIAS ${target})
@@ -17,7 +28,7 @@ function(ju_export_library target name)
     target_include_directories(${target} PUBLIC
         "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
         "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
-    install(TARGETS ${target} EXPORT jitunwind
+    install(TARGETS ${target} EXPORT ${CMAKE_INSTALL_DEFAULT_COMPONENT_NAME}
         ARCHIVE DESTINATION "${CMAKE_INSTALL_LIBDIR}"
         LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 endfunction()
@@ -49,27 +60,27 @@ function(ju_install_pkg_config name)
     install(FILES "${PROJECT_BINARY_DIR}/${name}.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 endfunction()
 
-# ju_add_library(jitunwind-<name> DESCRIPTION <text> SOURCES <file>... [LIBRARIES <private>...]
-#                [REQUIRES <pkg-config module>...] [VERSION_SCRIPT <file in cmake/>]
-#                [PC_LIBS <flags>])
-# An installed shared library on top of the core: jitunwind::<name> and jitunwind-<name>.pc.
-function(ju_add_library target)
-    cmake_parse_arguments(PARSE_ARGV 1 ARG ""
-        "DESCRIPTION;VERSION_SCRIPT;PC_LIBS" "SOURCES;LIBRARIES;REQUIRES")
-    if(NOT ARG_VERSION_SCRIPT)
-        set(ARG_VERSION_SCRIPT adapter.map)
-    endif()
-    if(NOT ARG_PC_LIBS)
-        set(ARG_PC_LIBS -l${target})
-    endif()
-    string(REGEX REPLACE "^jitunwind-" "" name ${target})
-    string(JOIN " " requires jitunwind ${ARG_REQUIRES})
-
-    add_library(${target} SHARED ${ARG_SOURCES})
-    target_link_libraries(${target} PUBLIC jitunwind PRIVATE ${ARG_LIBRARIES})
+# A shared library that links the shared core and finds it in its own folder.
+function(ju_add_layer target version_script)
+    add_library(${target} SHARED ${ARGN})
+    target_link_libraries(${target} PUBLIC jitunwind)
     set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
-    ju_set_shared_abi(${target} ${ARG_VERSION_SCRIPT})
+    ju_set_shared_abi(${target} ${version_script})
+    string(REGEX REPLACE "^jitunwind-" "" name ${target})
     ju_export_library(${target} ${name})
+endfunction()
+
+# ju_add_library(jitunwind-<name> DESCRIPTION <text> SOURCES <file>... [LIBRARIES <private>...]
+#                [REQUIRES <pkg-config module>...])
+# An optional shared library on top of the core: jitunwind::<name> and jitunwind-<name>.pc.
+function(ju_add_library target)
+    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "DESCRIPTION" "SOURCES;LIBRARIES;REQUIRES")
+    set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME ${target})
+    ju_add_layer(${target} adapter.map ${ARG_SOURCES})
+    target_link_libraries(${target} PRIVATE ${ARG_LIBRARIES})
+
+    string(JOIN " " requires jitunwind ${ARG_REQUIRES})
     ju_install_pkg_config(${target}
-        DESCRIPTION "${ARG_DESCRIPTION}" LIBS "${ARG_PC_LIBS}" REQUIRES "${requires}")
+        DESCRIPTION "${ARG_DESCRIPTION}" LIBS -l${target} REQUIRES "${requires}")
+    ju_install_component_targets()
 endfunction()

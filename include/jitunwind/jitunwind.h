@@ -1,0 +1,14 @@
+/* jitunwind: describe a generated function once, for exceptions, backtraces and tools. */
+#ifndef JITUNWIND_JITUNWIND_H
+#define JITUNWIND_JITUNWIND_H
+
+#include "decode.h"
+#include "emit.h"
+#include "function.h"
+#include "memory.h"
+#include "register.h"
+#include "runtime.h"
+#include "throw.h"
+#include "walk.h"
+
+#endif

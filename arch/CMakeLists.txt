@@ -1,0 +1,1 @@
+ju_core_sources(cpu.c host.c aarch64.c x86_64.c)

@@ -1,0 +1,32 @@
+#include "arch/cpu.h"
+
+#include <elf.h>
+
+/* uc_mcontext has x0 to x30 and sp at 184. Linux puts its fpsimd record first in __reserved. */
+static const ju_context_run aarch64_context[] = {
+    {JU_A64_X0, 32, 8, 184, 0},
+    {JU_A64_V0, 32, 16, 480, 0},
+    {0},
+};
+
+const ju_cpu ju_cpu_aarch64 = {
+    .arch = JU_ARCH_AARCH64,
+    .name = "AArch64",
+    .elf_machine = EM_AARCH64,
+    .word_size = 8,
+    .sp = JU_A64_SP,
+    .fp = JU_A64_FP,
+    .return_column = JU_A64_LR,
+    .code_align = 4,
+    .data_align = -8,
+    .signs_return_addresses = true,
+    .landing = {JU_A64_X0, JU_A64_X0 + 1},
+    .callee_saved = {{JU_BITS(19, JU_A64_FP), JU_BITS(JU_A64_V0 + 8, JU_A64_V0 + 15)}},
+    .register_names = {JU_THIRTY_NAMES("x"), "x30",
+                       "sp", [46] = "vg", [JU_A64_V0] = JU_THIRTY_NAMES("v"), "v30", "v31"},
+    .sigreturn = {0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4}, /* mov x8, #139; svc #0 */
+    .sigreturn_size = 8,
+    .sigreturn_context = 128,
+    .context_pc = 440,
+    .context_runs = aarch64_context,
+};

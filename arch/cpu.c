@@ -1,0 +1,21 @@
+#include "arch/cpu.h"
+
+#include "arch/host.h"
+
+const ju_cpu *ju_cpu_of(ju_arch arch) {
+    static const ju_cpu *const cpus[] = {
+        [JU_ARCH_HOST] = &JU_HOST_CPU,
+        [JU_ARCH_X86_64] = &ju_cpu_x86_64,
+        [JU_ARCH_AARCH64] = &ju_cpu_aarch64,
+    };
+    return (size_t)arch < JU_COUNT(cpus) ? cpus[arch] : NULL;
+}
+
+ju_arch ju_host_arch(void) {
+    return JU_HOST_CPU.arch;
+}
+
+const char *ju_register_name(ju_arch arch, ju_reg reg) {
+    const ju_cpu *cpu = ju_cpu_of(arch);
+    return cpu && reg < JU_MAX_REGISTERS ? cpu->register_names[reg] : NULL;
+}

@@ -1,0 +1,95 @@
+/* Each CPU as a constant record. All of them are compiled on every host. */
+#ifndef JU_ARCH_CPU_H
+#define JU_ARCH_CPU_H
+
+#include "base/compiler.h"
+#include "jitunwind/arch.h"
+
+typedef struct ju_register_set {
+    uint64_t bits[JU_MAX_REGISTERS / 64];
+} ju_register_set;
+
+/* The bits first..last of one word of a set. */
+#define JU_BITS(first, last) ((UINT64_MAX >> (63 - (last) % 64)) & (UINT64_MAX << (first) % 64))
+#define JU_BIT(reg) JU_BITS(reg, reg)
+
+static inline bool ju_set_has(const ju_register_set *set, ju_reg reg) {
+    return reg < JU_MAX_REGISTERS && (set->bits[reg / 64] >> reg % 64 & 1);
+}
+
+static inline void ju_set_add(ju_register_set *set, ju_reg reg) {
+    set->bits[reg / 64] |= (uint64_t)1 << reg % 64;
+}
+
+static inline void ju_set_remove(ju_register_set *set, ju_reg reg) {
+    set->bits[reg / 64] &= ~((uint64_t)1 << reg % 64);
+}
+
+/* Removes the lowest register of `*set` into `*reg`; false if there is none. */
+static inline bool ju_set_take(ju_register_set *set, ju_reg *reg) {
+    if (set->bits[0])
+        *reg = ju_take_lowest_bit(&set->bits[0]);
+    else if (set->bits[1])
+        *reg = 64 + ju_take_lowest_bit(&set->bits[1]);
+    else
+        return false;
+    return true;
+}
+
+/* Consecutive registers in Linux's ucontext_t. */
+typedef struct ju_context_run {
+    uint8_t first;
+    uint8_t count;
+    uint8_t stride;
+    uint16_t offset;
+    uint16_t pointer; /* if not 0, `offset` counts from the address stored at this offset */
+} ju_context_run;
+
+typedef struct ju_cpu {
+    ju_arch arch;
+    const char *name;
+    uint16_t elf_machine;
+    uint32_t elf_flags;
+    uint8_t word_size;
+    uint8_t sp;
+    uint8_t fp;
+    uint8_t return_column;
+    uint8_t code_align;
+    int8_t data_align;
+    bool call_pushes_return_address;
+    bool signs_return_addresses;
+    uint8_t landing[2];           /* the registers that a catch or pad receives */
+    uint16_t red_zone;            /* bytes below sp that belong to the running function */
+    ju_register_set callee_saved; /* without sp and the return column */
+    const char *register_names[JU_MAX_REGISTERS];
+
+    /* The kernel's return from a signal handler, known by its bytes since it may have no CFI. */
+    uint8_t sigreturn[16];
+    uint8_t sigreturn_size;
+    uint16_t sigreturn_context; /* the ucontext_t's offset from sp there */
+    uint16_t context_pc;
+    const ju_context_run *context_runs; /* ended by a count of 0 */
+} ju_cpu;
+
+extern JU_HIDDEN const ju_cpu ju_cpu_x86_64, ju_cpu_aarch64;
+
+/* NULL for an unknown value. */
+const ju_cpu *ju_cpu_of(ju_arch arch);
+
+static inline uint64_t ju_word_mask(const ju_cpu *cpu) {
+    return cpu->word_size == 8 ? UINT64_MAX : UINT32_MAX;
+}
+
+/* The address of the instruction that a pc stands for. */
+static inline uint64_t ju_instruction_of(uint64_t pc, bool is_return) {
+    return pc - is_return;
+}
+
+/* For register_names: prefix##0 to prefix##9, and so on for a tens digit. */
+#define JU_TEN_NAMES(prefix)                                                                       \
+    prefix "0", prefix "1", prefix "2", prefix "3", prefix "4", prefix "5", prefix "6",            \
+        prefix "7", prefix "8", prefix "9"
+#define JU_THIRTY_NAMES(prefix)                                                                    \
+    JU_TEN_NAMES(prefix), JU_TEN_NAMES(prefix "1"), JU_TEN_NAMES(prefix "2")
+
+#endif

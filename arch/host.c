@@ -1,0 +1,3 @@
+#include "arch/host.h"
+
+__asm__(JU_ASM_BEGIN_HIDDEN(ju_host_jump) JU_HOST_JUMP_BODY JU_ASM_END(ju_host_jump));

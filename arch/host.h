@@ -1,0 +1,74 @@
+/* What only the host's own instructions can do. Each host_<cpu>.h defines:
+ *
+ * JU_HOST_CPU, JU_HOST_SP, JU_HOST_FP
+ *     Its record, and two of its fields as constants for the hot paths.
+ *
+ * JU_CAPTURING_ENTRY(name, target, count)
+ *     The assembly of a function `name` with `count` (0 to 3) word arguments. It calls `target`
+ * with them and then a ju_registers * that holds its caller's pc, sp and callee-saved registers,
+ * and returns what that does. Its CFI says that the registers are saved in that block, and they are
+ *     reloaded from it.
+ *
+ * JU_LANDING_ENTRY(name, target)
+ *     Code that is jumped to, with a word in the first landing register and a return address in the
+ *     second. It acts as a one-argument capturing entry that was called from that address.
+ *
+ * JU_FRAME_CALL(name, personality, caller)
+ *     A function of type ju_frame_call. It calls `target` with the callee-saved registers of
+ * `frame` and keeps `frame` at JU_FRAME_CALL_SLOT from its sp. With JU_CALLER_IS_FRAME, its CFI
+ * during that call names `frame` as its caller, which hides the frames in between from every
+ * unwinder; with JU_CALLER_IS_REAL it does not.
+ *
+ * JU_HOST_JUMP_BODY
+ *     The instructions of ju_host_jump.
+ *
+ * ju_host_strip(pc)
+ *     A return address without its signature. */
+#ifndef JU_ARCH_HOST_H
+#define JU_ARCH_HOST_H
+
+#include "arch/cpu.h"
+
+#define JU_TEXT_OF(tokens) #tokens
+#define JU_TEXT(macro) JU_TEXT_OF(macro)
+
+/* clang-format off */
+/* Offsets in a ju_registers, as assembler expressions. */
+#define JU_ASM_BLOCK_SIZE "1032"
+#define JU_ASM_VALUE(reg) "(8 + 8 * " JU_TEXT(reg) ")"
+_Static_assert(sizeof(ju_registers) == 1032 && offsetof(ju_registers, value) == 8, "see above");
+
+#define JU_ASM_BEGIN(name) \
+    ".pushsection .text\n.globl " #name "\n.type " #name ", %function\n.p2align 4\n" \
+    #name ":\n.cfi_startproc\n"
+#define JU_ASM_BEGIN_HIDDEN(name) ".hidden " #name "\n" JU_ASM_BEGIN(name)
+#define JU_ASM_END(name) ".cfi_endproc\n.size " #name ", . - " #name "\n.popsection\n"
+#define JU_ASM_PERSONALITY(routine) ".cfi_personality 0x1b, " #routine "\n"
+
+/* Six bytes of DWARF expression: the address of a field of the frame that JU_FRAME_CALL keeps. */
+#define JU_ASM_FRAME_FIELD(offset) \
+    "0x70 + " JU_TEXT(JU_HOST_SP) ", " JU_TEXT(JU_FRAME_CALL_SLOT) ", 0x06, 0x23, " \
+    "(" offset " & 0x7f) | 0x80, " offset " >> 7"
+#define JU_ASM_SAVED_IN_FRAME(reg, offset) \
+    ".cfi_escape 0x10, " JU_TEXT(reg) ", 6, " JU_ASM_FRAME_FIELD(offset) "\n"
+#define JU_ASM_CFA_IN_FRAME \
+    ".cfi_escape 0x0f, 7, " JU_ASM_FRAME_FIELD(JU_ASM_VALUE(JU_HOST_SP)) ", 0x06\n"
+#define JU_CALLER_IS_REAL ""
+/* clang-format on */
+
+#if defined(__x86_64__)
+#include "arch/host_x86_64.h"
+#elif defined(__aarch64__)
+#include "arch/host_aarch64.h"
+#else
+#error "jitunwind has no port to this CPU: see docs/porting.md"
+#endif
+
+typedef uintptr_t ju_frame_call(uintptr_t first, uintptr_t second, uintptr_t third,
+                                uintptr_t target, ju_registers *frame);
+
+/* Loads the callee-saved and landing registers and sp, and continues at pc. It reads all of
+ * `registers` before it moves sp, since a signal may then overwrite them. */
+JU_HIDDEN _Noreturn void ju_host_jump(const ju_registers *registers);
+
+#endif

@@ -1,0 +1,61 @@
+/* The linker's sorted index of .eh_frame. */
+#include "base/dwarf_constants.h"
+#include "dwarf/pointer.h"
+
+ju_status ju_decode_eh_frame_hdr(const ju_section *section, ju_eh_frame_hdr *hdr,
+                                 ju_decode_error *error) {
+    *hdr = (ju_eh_frame_hdr){.section = *section};
+    hdr->section.data_base = section->address;
+    ju_pointer_bases bases;
+    ju_reader reader = ju_open_section(&hdr->section, 0, &bases);
+    if (ju_read_u8(&reader) != 1)
+        ju_reader_fail(&reader, JU_ERR_UNSUPPORTED, 0, "unknown .eh_frame_hdr version");
+    unsigned pointer_encoding = ju_read_u8(&reader);
+    unsigned count_encoding = ju_read_u8(&reader);
+    hdr->table_encoding = ju_read_u8(&reader);
+    hdr->eh_frame_address = ju_read_pointer(&reader, pointer_encoding, &bases).value;
+    uint64_t count = ju_read_pointer(&reader, count_encoding, &bases).value;
+    hdr->table_offset = reader.at;
+    if (count && hdr->table_encoding != DW_EH_PE_omit) {
+        size_t entry_size = 2 * ju_encoded_size(hdr->table_encoding, bases.word_size);
+        if (!entry_size)
+            ju_reader_fail(&reader, JU_ERR_UNSUPPORTED, 3,
+                           "the search table's entries vary in size");
+        else if (count > (reader.end - reader.at) / entry_size)
+            ju_reader_fail(&reader, JU_ERR_TRUNCATED, reader.at,
+                           "the search table runs past the end");
+        else
+            hdr->count = (size_t)count;
+    }
+    return ju_reader_finish(&reader, error);
+}
+
+JU_INLINE uint64_t hdr_table_field(const ju_eh_frame_hdr *hdr, ju_reader *reader,
+                                   const ju_pointer_bases *bases, size_t index) {
+    /* What every linker writes. */
+    if (hdr->table_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
+        ju_seek(reader, hdr->table_offset + 4 * index);
+        uint64_t address = hdr->section.address + (uint64_t)ju_read_int(reader, 4);
+        return bases->word_size == 4 ? (uint32_t)address : address;
+    }
+    ju_seek(reader,
+            hdr->table_offset + index * ju_encoded_size(hdr->table_encoding, bases->word_size));
+    return ju_read_pointer(reader, hdr->table_encoding, bases).value;
+}
+
+ju_status ju_search_eh_frame_hdr(const ju_eh_frame_hdr *hdr, uint64_t pc, uint64_t *fde_address) {
+    ju_pointer_bases bases;
+    ju_reader reader = ju_open_section(&hdr->section, 0, &bases);
+    size_t low = 0;
+    for (size_t high = hdr->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (hdr_table_field(hdr, &reader, &bases, 2 * middle) <= pc)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == 0)
+        return JU_NOT_FOUND;
+    *fde_address = hdr_table_field(hdr, &reader, &bases, 2 * low - 1);
+    return reader.error.status;
+}

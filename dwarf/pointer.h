@@ -1,0 +1,28 @@
+/* Pointers in the DW_EH_PE encodings. */
+#ifndef JU_DWARF_POINTER_H
+#define JU_DWARF_POINTER_H
+
+#include "arch/cpu.h"
+#include "base/reader.h"
+
+/* What encoded pointers are relative to. Readers' offsets count from the start of the section. */
+typedef struct ju_pointer_bases {
+    const ju_section *section;
+    uint64_t function;
+    unsigned word_size;
+} ju_pointer_bases;
+
+/* A reader of the section from `at`, and its bases. It has failed if the CPU is unknown. */
+ju_reader ju_open_section(const ju_section *section, size_t at, ju_pointer_bases *bases);
+
+/* Reads only the number, by the low four bits of `encoding`. */
+uint64_t ju_read_encoded_number(ju_reader *reader, unsigned encoding, unsigned word_size);
+
+/* As in libgcc, a stored 0 is a null pointer whatever the base. DW_EH_PE_omit reads nothing. */
+ju_encoded_pointer ju_read_pointer(ju_reader *reader, unsigned encoding,
+                                   const ju_pointer_bases *bases);
+
+/* 0 for the encodings whose size varies, and for unknown ones. */
+size_t ju_encoded_size(unsigned encoding, unsigned word_size);
+
+#endif

@@ -1,5 +1,6 @@
 /* The records of .eh_frame: CIEs and FDEs. */
 #include "base/dwarf_constants.h"
+#include "dwarf/cie.h"
 #include "dwarf/pointer.h"
 
 /* Reads a record's length and id, and confines the reader to the record. Returns the id: 0 for a
@@ -25,11 +26,6 @@ static ju_reader take_augmentation_data(ju_reader *reader) {
     return ju_reader_of(reader->bytes, start, reader->at);
 }
 
-static void inherit_failure(ju_reader *reader, const ju_reader *part) {
-    if (!ju_reader_ok(part))
-        ju_reader_fail(reader, part->error.status, part->error.offset, part->error.reason);
-}
-
 static void read_augmentation(ju_reader *reader, const uint8_t *letters, ju_cie *cie,
                               const ju_pointer_bases *bases) {
     ju_reader data = take_augmentation_data(reader);
@@ -49,7 +45,7 @@ static void read_augmentation(ju_reader *reader, const uint8_t *letters, ju_cie 
         else
             break; /* as in libgcc: the length lets us skip what we do not know */
     }
-    inherit_failure(reader, &data);
+    ju_reader_inherit(reader, &data);
 }
 
 static void read_cie_sizes(ju_reader *reader, ju_cie *cie) {
@@ -64,6 +60,7 @@ static void read_cie(ju_reader *reader, ju_cie *cie, ju_pointer_bases *bases) {
     if (enter_record(reader, &cie->record) != 0)
         ju_reader_fail(reader, JU_ERR_MALFORMED, cie->record.offset,
                        "a CIE pointer leads to no CIE");
+    ju_check_cie_size(reader, cie);
     size_t version_at = reader->at;
     cie->version = ju_read_u8(reader);
     if (cie->version != 1 && cie->version != 3 && cie->version != 4)
@@ -73,13 +70,7 @@ static void read_cie(ju_reader *reader, ju_cie *cie, ju_pointer_bases *bases) {
         continue;
     if (cie->version == 4)
         read_cie_sizes(reader, cie);
-    cie->code_align = ju_read_uleb(reader);
-    cie->data_align = ju_read_sleb(reader);
-    size_t column_at = reader->at;
-    uint64_t column = cie->version == 1 ? ju_read_u8(reader) : ju_read_uleb(reader);
-    if (column >= JU_MAX_REGISTERS)
-        ju_reader_fail(reader, JU_ERR_LIMIT, column_at, "the return column is too high");
-    cie->return_column = (ju_reg)column;
+    ju_read_cie_factors(reader, cie);
     if (!ju_reader_ok(reader))
         return;
     bases->word_size = cie->address_size;
@@ -106,7 +97,7 @@ static void read_fde(ju_reader *reader, uint32_t cie_distance, ju_fde *fde,
     fde->section = *bases->section;
     ju_reader cie_reader = ju_reader_of(reader->bytes, id_at - cie_distance, fde->section.size);
     read_cie(&cie_reader, &fde->cie, bases);
-    inherit_failure(reader, &cie_reader);
+    ju_reader_inherit(reader, &cie_reader);
 
     size_t start_at = reader->at;
     unsigned encoding = fde->cie.fde_encoding;
@@ -122,7 +113,7 @@ static void read_fde(ju_reader *reader, uint32_t cie_distance, ju_fde *fde,
         ju_reader data = take_augmentation_data(reader);
         if (data.at < data.end)
             fde->lsda = ju_read_pointer(&data, fde->cie.lsda_encoding, bases);
-        inherit_failure(reader, &data);
+        ju_reader_inherit(reader, &data);
     }
     fde->program = (ju_extent){reader->at, reader->end - reader->at};
 }

@@ -15,6 +15,12 @@ typedef struct ju_pointer_bases {
 /* A reader of the section from `at`, and its bases. It has failed if the CPU is unknown. */
 ju_reader ju_open_section(const ju_section *section, size_t at, ju_pointer_bases *bases);
 
+/* Passes on the failure of a reader of some other part of the section. */
+static inline void ju_reader_inherit(ju_reader *reader, const ju_reader *part) {
+    if (!ju_reader_ok(part))
+        ju_reader_fail(reader, part->error.status, part->error.offset, part->error.reason);
+}
+
 /* Reads only the number, by the low four bits of `encoding`. */
 uint64_t ju_read_encoded_number(ju_reader *reader, unsigned encoding, unsigned word_size);
 

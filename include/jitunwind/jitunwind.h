@@ -5,6 +5,8 @@
 #include "decode.h"
 #include "emit.h"
 #include "function.h"
+#include "import.h"
+#include "lsda.h"
 #include "memory.h"
 #include "register.h"
 #include "runtime.h"

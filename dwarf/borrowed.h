@@ -1,0 +1,22 @@
+/* An LSDA in this process, whose length nobody knows. Its first page must be readable; further ones
+ * are probed only when decoding reaches them. Signal-safe. */
+#ifndef JU_DWARF_BORROWED_H
+#define JU_DWARF_BORROWED_H
+
+#include "jitunwind/lsda.h"
+
+enum { JU_MAX_BORROWED_SIZE = 1 << 26 };
+
+/* The bytes from `address` to the end of its page. */
+ju_section ju_borrow(uint64_t address);
+
+/* If `status` is JU_ERR_TRUNCATED and more can be read, grows the section: then try again. */
+bool ju_borrow_more(ju_section *section, ju_status status);
+
+/* These grow lsda->section as they need. Call sites need no more once the header is decoded. */
+ju_status ju_decode_borrowed_lsda(ju_section borrowed, uint64_t function, ju_lsda_format format,
+                                  ju_lsda *lsda, ju_decode_error *error);
+ju_status ju_next_borrowed_action(ju_lsda *lsda, ju_call_site *site, ju_action *action,
+                                  ju_decode_error *error);
+
+#endif

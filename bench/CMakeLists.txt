@@ -1,0 +1,41 @@
+# The target `bench`. Each folder with a cases.py is one group of cases: see README.md.
+if(NOT JU_NATIVE)
+    return()
+endif()
+
+set(JU_BENCH_DIR "${CMAKE_CURRENT_BINARY_DIR}")
+add_custom_target(bench-workers)
+add_custom_target(bench
+    COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/run.py"
+        --build "${PROJECT_BINARY_DIR}" --deps "${JU_DEPS}"
+    USES_TERMINAL VERBATIM)
+add_dependencies(bench bench-workers)
+if(TARGET jitunwind-accel)
+    add_dependencies(bench-workers jitunwind-accel)
+endif()
+
+# ju_add_bench_worker(<name> SOURCES <file>... [STATIC] [LIBRARIES <library>...])
+# The program bench/bench_<name>, linked with the harness and the shared core.
+#   STATIC  adds bench_<name>_static, linked with the static core.
+function(ju_add_bench_worker name)
+    cmake_parse_arguments(PARSE_ARGV 1 ARG "STATIC" "" "SOURCES;LIBRARIES")
+    set(program bench_${name})
+    set(core jitunwind::jitunwind)
+    if(ARG_STATIC)
+        ju_add_bench_worker(${name}_static SOURCES ${ARG_SOURCES} LIBRARIES ${ARG_LIBRARIES})
+    elseif(name MATCHES "_static$")
+        set(core jitunwind::static)
+    endif()
+    add_executable(${program} ${ARG_SOURCES})
+    target_link_libraries(${program} PRIVATE ${ARG_LIBRARIES} ju_bench_harness ${core})
+    set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${JU_BENCH_DIR}")
+    add_dependencies(bench-workers ${program})
+endfunction()
+
+add_subdirectory(harness EXCLUDE_FROM_ALL)
+file(GLOB groups CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+list(TRANSFORM groups REPLACE "/CMakeLists.txt" "")
+list(REMOVE_ITEM groups harness)
+foreach(group IN LISTS groups)
+    add_subdirectory(${group} EXCLUDE_FROM_ALL)
+endforeach()

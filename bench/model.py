@@ -18,6 +18,7 @@ class Contender:
     unwinder: str = "gcc-16"  # gcc-12 (the system's) to gcc-16, llvm-libunwind, or "" for any
     accelerator: bool = False  # preloads libjitunwind-accel
     environment: tuple[tuple[str, str], ...] = ()
+    interpreter: str = ""  # a program on the PATH that runs the worker
     fixed_size: int | None = None  # runs at this size whatever the row's is
     # Left out above this size, where it is too slow to be the fastest or to wait for. A row that
     # has no peer left is not measured.

@@ -57,7 +57,8 @@ def command_for(contender: Contender, size: int, build: Path, deps: Path) -> Com
         environment["LD_PRELOAD"] = ":".join(map(str, preload))
     if contender.fixed_size is not None:
         size = contender.fixed_size
-    words = (str(program), *contender.options.split(), f"size={size}")
+    options = [*contender.options.split(), f"size={size}"]
+    words = (*contender.interpreter.split(), str(program), *options)
     return Command(words, tuple(environment.items()), (*needs, *preload), contender.fresh)
 
 

@@ -1,5 +1,6 @@
 #include "bench/harness/population.h"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <link.h>
@@ -8,13 +9,14 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <unwind.h>
 
 enum { ALIGNMENT = 16, MAPPING_SIZE = 64 << 10, SMALLEST_WITH_FRAME = 40 };
 
-static uint64_t seed = 1;
+static gen_random seed = {1};
 
 static double uniform(void) {
-    return ((double)(bench_random(&seed) >> 11) + 1) * 0x1p-53;
+    return ((double)(gen_random_next(&seed) >> 11) + 1) * 0x1p-53;
 }
 
 static uint32_t log_normal(double median) {
@@ -35,7 +37,7 @@ static uint32_t padded_size(void) {
 }
 
 static uint32_t stub_size(void) {
-    return 5 + (uint32_t)(bench_random(&seed) % 12);
+    return 5 + (uint32_t)(gen_random_next(&seed) % 12);
 }
 
 static uint32_t huge_size(void) {
@@ -62,7 +64,7 @@ static uint32_t real_size(void) {
     if (!symbols)
         symbols = read_symbols(BENCH_REAL_LIBRARY, &count);
     for (;;) {
-        const ElfW(Sym) *symbol = &symbols[bench_random(&seed) % count];
+        const ElfW(Sym) *symbol = &symbols[gen_random_next(&seed) % count];
         if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_size)
             return (uint32_t)symbol->st_size;
     }
@@ -99,20 +101,20 @@ static uint64_t lay_out(bench_function *functions, size_t count) {
     uint64_t end = 0, mapping = 0;
     for (size_t i = 0; i < count; i++) {
         if (kind->scattered && end - mapping > MAPPING_SIZE)
-            end = mapping = align_up(end + bench_random(&seed) % widest_gap, 4096);
+            end = mapping = align_up(end + gen_random_next(&seed) % widest_gap, 4096);
         functions[i].start = align_up(end, kind->alignment);
         functions[i].size = kind->next_size();
-        functions[i].shape = (uint32_t)(bench_random(&seed) % shapes);
+        functions[i].shape = (uint32_t)(gen_random_next(&seed) % shapes);
         end = functions[i].start + functions[i].size;
     }
     return end;
 }
 
 uint32_t *bench_shuffled(size_t count) {
-    uint64_t state = 2;
+    gen_random state = {2};
     uint32_t *order = bench_allocate(count, sizeof *order);
     for (size_t i = 0; i < count; i++) {
-        size_t other = bench_random(&state) % (i + 1);
+        size_t other = gen_random_next(&state) % (i + 1);
         order[i] = order[other];
         order[other] = (uint32_t)i;
     }
@@ -158,12 +160,31 @@ static void *keep_table(ju_section table) {
     return memcpy(next - size, table.bytes, table.size);
 }
 
-void *bench_table(ju_builder *builder, uintptr_t start, size_t size) {
+static void *bare_table(ju_builder *builder, uintptr_t start, size_t size) {
     ju_encoder *encoder = ju_encoder_new();
     BENCH_OK(ju_encode(encoder, builder, start, size));
     void *table = keep_table(ju_encoder_section(encoder));
     ju_encoder_free(encoder);
     return table;
+}
+
+void bench_add_code(ju_builder *builder, const void *code, size_t size) {
+    if (bench_option_is("with", "bare"))
+        __register_frame(bare_table(builder, (uintptr_t)code, size));
+    else
+        BENCH_OK(ju_register(builder, NULL, code, size, NULL));
+}
+
+void bench_index_libgcc(void) {
+    struct dl_find_object libgcc;
+    BENCH_CHECK(_dl_find_object((void *)_Unwind_Backtrace, &libgcc) == 0);
+    ju_section section = {.bytes = libgcc.dlfo_eh_frame,
+                          .size =
+                              (size_t)((char *)libgcc.dlfo_map_end - (char *)libgcc.dlfo_eh_frame),
+                          .address = (uintptr_t)libgcc.dlfo_eh_frame};
+    ju_eh_frame_hdr hdr;
+    BENCH_CHECK(ju_decode_eh_frame_hdr(&section, &hdr, NULL) == JU_OK);
+    __register_frame((void *)(uintptr_t)hdr.eh_frame_address);
 }
 
 static ju_builder *described(const bench_function *function) {
@@ -183,7 +204,7 @@ static bench_population finish(bench_function *functions, size_t count, size_t s
     made.tables = bench_allocate(count, sizeof *made.tables);
     for (size_t i = 0; i < count; i++)
         made.tables[i] =
-            bench_table(described(&functions[i]), functions[i].start, functions[i].size);
+            bare_table(described(&functions[i]), functions[i].start, functions[i].size);
     return made;
 }
 

@@ -42,8 +42,12 @@ bench_population bench_resplit(const bench_population *original);
 /* A prologue, and an epilogue that ends with the function. */
 void bench_describe(ju_builder *builder, const bench_function *function);
 
-/* A CIE, an FDE and a terminator for the builder's function. */
-void *bench_table(ju_builder *builder, uintptr_t start, size_t size);
+/* Registers the builder's function, for good, in the way that with= says. */
+void bench_add_code(ju_builder *builder, const void *code, size_t size);
+
+/* The newer libgccs at hand were built without _dl_find_object, so they take the loader's lock to
+ * find their own frame. This puts that frame in their lock-free index. */
+void bench_index_libgcc(void);
 
 /* For setting up: one thread at a time. */
 void bench_add(const bench_population *population, size_t index);

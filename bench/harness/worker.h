@@ -7,6 +7,8 @@
 #ifndef BENCH_HARNESS_WORKER_H
 #define BENCH_HARNESS_WORKER_H
 
+#include "tests/support/random.h"
+
 #include <jitunwind/status.h>
 
 JU_BEGIN_DECLS
@@ -64,9 +66,6 @@ double bench_beside(double (*sample)(void), void (*other)(size_t rounds));
 
 /* Zeroed and resident; never NULL. */
 void *bench_allocate(size_t count, size_t size);
-
-/* Seeded, so that every worker of a case sees the same input. */
-uint64_t bench_random(uint64_t *state);
 
 JU_END_DECLS
 #endif

@@ -1,0 +1,116 @@
+"""From a pc or an id to its function."""
+
+from dataclasses import replace
+from statistics import median
+
+from model import ALL_SIZES, Case, Contender, accelerated, from_size, libgcc, on_libgcc_12, ours
+
+RANDOM_TARGET = {1_000: 7.0} | from_size(10_000, 10)
+FLOOR = Contender("empty call", "lookup", "empty", "find=search", fixed_size=10)
+INTERFACES = {
+    "shared": ours("lookup", ""),
+    "static": ours("lookup_static", ""),
+    "accel": accelerated("lookup", "", "find=fde"),
+    "preloaded": accelerated("lookup", "", "find=fde with=bare"),
+}
+INPUTS = {
+    "stubs": "input=stubs",
+    "huge": "input=huge",
+    "real": "input=real",
+    "scattered": "input=scattered",
+    "shuffled": "order=shuffled",
+    "reused": "reused=1",
+    "shapes": "shapes=50000",
+}
+
+
+def through(interface: str, measure: str) -> Contender:
+    return replace(INTERFACES[interface], measure=measure)
+
+
+def system(measure: str, options: str = "") -> Contender:
+    return libgcc("lookup", measure, f"find=fde {options}")
+
+
+def peers(measure: str, options: str = "") -> list[Contender]:
+    return [system(measure, options), Contender("Mono", "lookup_mono", measure, options)]
+
+
+def search(options: str = "") -> list[Contender]:
+    return [Contender("binary search", "lookup", "random", f"find=search {options}")]
+
+
+CASES = [
+    Case("lookup/random/shared", through("shared", "random"), peers("random"), RANDOM_TARGET),
+    Case("lookup/random/static", through("static", "random"), peers("random"), RANDOM_TARGET),
+    Case(
+        "lookup/random/accel", through("accel", "random"), [system("random")], from_size(1_000, 5)
+    ),
+    Case(
+        "lookup/random/preloaded",
+        through("preloaded", "random"),
+        [system("random")],
+        from_size(1_000, 5),
+    ),
+    Case("lookup/random/vs-search", through("shared", "random"), search(), from_size(10_000, 2)),
+    Case(
+        "lookup/random/vs-libgcc12",
+        on_libgcc_12(through("accel", "random")),
+        [on_libgcc_12(system("random"))],
+        sizes=ALL_SIZES[:4],
+    ),
+    *(
+        Case(f"lookup/{measure}/{name}", through(name, measure), peers(measure), target)
+        for measure, name, target in [
+            ("latency", "shared", from_size(10_000, 5)),
+            ("latency", "accel", None),
+            ("hot", "shared", from_size(1_000, 7)),
+            ("hot", "static", from_size(1_000, 7)),
+            ("hot", "accel", from_size(1_000, 5)),
+            ("miss", "shared", None),
+        ]
+    ),
+    Case("lookup/hot/vs-floor", through("shared", "hot"), [FLOOR]),
+    Case("lookup/miss/accel", through("accel", "miss"), [system("miss")]),
+    Case("lookup/native/accel", through("accel", "native"), [system("native")]),
+    *(
+        Case(f"lookup/{measure}/shared", through("shared", measure), [FLOOR])
+        for measure in ("id", "name", "iterate")
+    ),
+    Case(
+        "lookup/beside-writer/p99",
+        accelerated("lookup", "p99"),
+        [system("p99")],
+        target=5,
+        sizes=ALL_SIZES[2:],
+        summary=median,
+    ),
+    Case(
+        "lookup/beside-reader",
+        through("shared", "readers"),
+        [replace(through("shared", "readers.alone"), name="us, one thread")],
+        target=1 / 1.1,
+        sizes=ALL_SIZES[2:],
+        summary=median,
+    ),
+    *(
+        Case(
+            f"lookup/input/{name}",
+            ours("lookup", "random", options),
+            peers("random", options),
+            RANDOM_TARGET,
+            sizes=(1_000, 100_000),
+        )
+        for name, options in INPUTS.items()
+    ),
+    *(
+        Case(
+            f"lookup/input/{name}/vs-search",
+            ours("lookup", "random", INPUTS[name]),
+            search(INPUTS[name]),
+            from_size(10_000, 2),
+            sizes=(10_000, 100_000, 1_000_000),
+        )
+        for name in ("stubs", "huge", "real", "scattered")
+    ),
+]

@@ -1,0 +1,1 @@
+ju_add_bench_worker(register STATIC SOURCES register.c)

@@ -1,0 +1,120 @@
+"""Throwing and catching: with our dispatcher, and from C++ through the system unwinder."""
+
+from dataclasses import replace
+from statistics import median
+
+from model import ALL_SIZES, Case, Contender, accelerated, libgcc, on_libgcc_12, ours
+
+FEW = (1_000,)
+FEW_AND_MANY = (1_000, 1_000_000)
+WITHIN_TEN_PERCENT = 1 / 1.1
+STACKS = {
+    f"{depth}{suffix}": f"depth={depth}{option}"
+    for suffix, option in [("", ""), ("-finally", " finally=called")]
+    for depth in (1, 8, 32)
+}
+
+
+def peers(measure: str, stack: str) -> list[Contender]:
+    mono = Contender("Mono", "throw_mono.exe", measure, stack, "", interpreter="mono", fixed_size=0)
+    return [libgcc("throw", measure, stack), mono]
+
+
+def dispatcher(measure: str, stack: str) -> Contender:
+    return accelerated("throw", measure, f"{stack} trace=1")
+
+
+def cxx_cases(libgcc_version: int) -> list[Case]:
+    def pick(contender: Contender) -> Contender:
+        return on_libgcc_12(contender) if libgcc_version == 12 else contender
+
+    def case(
+        name: str, us: Contender, peer: Contender, target: float | None, sizes: tuple[int, ...]
+    ) -> Case:
+        name = f"throw/cxx/libgcc{libgcc_version}/{name}"
+        return Case(name, pick(us), [pick(peer)], target, sizes)
+
+    def nothing_registered(options: str = "") -> Contender:
+        native = libgcc("throw", "throw", f"by=cxx frames=native {options}")
+        return replace(native, name="native, nothing registered", fixed_size=0)
+
+    def through(frames: str, options: str = "") -> Contender:
+        return accelerated("throw", "throw", f"by=cxx frames={frames} {options}")
+
+    bare = libgcc("throw", "throw", "by=cxx frames=jit")
+    bearable = ALL_SIZES[1:4] if libgcc_version == 12 else FEW_AND_MANY
+    pad = "finally=called"
+    return [
+        case("jit", through("plain"), nothing_registered(), WITHIN_TEN_PERCENT, FEW_AND_MANY),
+        case("native", through("native"), nothing_registered(), WITHIN_TEN_PERCENT, FEW_AND_MANY),
+        case("finally", through("plain", pad), nothing_registered(pad), None, FEW),
+        case("accel", through("jit"), bare, 1, bearable),
+        case("shared", replace(through("jit"), accelerator=False), bare, None, bearable),
+    ]
+
+
+def first_throw(contender: Contender) -> Contender:
+    return replace(on_libgcc_12(contender), fresh=True)
+
+
+CASES = [
+    *(
+        Case(
+            f"throw/dispatch/{name}",
+            dispatcher("throw", stack),
+            peers("throw", stack),
+            target=10,
+            sizes=ALL_SIZES if name == "8" else FEW_AND_MANY,
+        )
+        for name, stack in STACKS.items()
+    ),
+    *(
+        Case(
+            f"throw/dispatch/untraced/{name}",
+            accelerated("throw", "throw", stack),
+            [libgcc("throw", "throw", stack)],
+            target=10,
+            sizes=FEW,
+        )
+        for name, stack in STACKS.items()
+    ),
+    *(
+        Case(f"throw/dispatch/{name}", us, peers("throw", stack), 10, FEW)
+        for name, us, stack in [
+            ("8-pads", dispatcher("throw", "depth=8 finally=pad"), STACKS["8-finally"]),
+            ("8-shared", ours("throw", "throw", "depth=8 trace=1"), STACKS["8"]),
+            ("8-static", ours("throw_static", "throw", "depth=8 trace=1"), STACKS["8"]),
+        ]
+    ),
+    *(
+        Case(
+            f"throw/dispatch/two-threads/{name}",
+            dispatcher("threads", STACKS[name]),
+            peers("threads", STACKS[name]),
+            target=10,
+            sizes=FEW,
+            summary=median,
+        )
+        for name in ("1", "8", "8-finally", "32")
+    ),
+    Case(
+        "throw/dispatch/two-threads/vs-one",
+        dispatcher("threads", STACKS["8"]),
+        [replace(dispatcher("threads.alone", STACKS["8"]), name="us, one thread")],
+        WITHIN_TEN_PERCENT,
+        FEW,
+        summary=median,
+    ),
+    *cxx_cases(16),
+    *cxx_cases(12),
+    *(
+        Case(
+            f"throw/cxx/libgcc12/first/{name}",
+            first_throw(us("throw", "first", "by=cxx")),
+            [first_throw(libgcc("throw", "first", "by=cxx"))],
+            sizes=ALL_SIZES[1:4],
+            samples=3,
+        )
+        for name, us in [("accel", accelerated), ("shared", ours)]
+    ),
+]

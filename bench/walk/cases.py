@@ -1,0 +1,52 @@
+"""Walking the calling thread's stack. Costs are for one frame, except that of a first walk."""
+
+from dataclasses import replace
+from statistics import median
+
+from model import Case, Contender, accelerated, libgcc, ours
+
+FEW = (1_000,)
+FEW_AND_MANY = (1_000, 1_000_000)
+
+
+def nongnu(measure: str, options: str) -> Contender:
+    return Contender("unw_backtrace", "walk_nongnu", measure, options, unwinder="", fixed_size=0)
+
+
+def backtrace(name: str, us: Contender, sizes: tuple[int, ...] = FEW) -> Case:
+    return Case(f"walk/backtrace/{name}", us, [nongnu(us.measure, us.options)], 2, sizes)
+
+
+CASES = [
+    *(
+        backtrace(f"{frames}/{measure}", accelerated("walk", measure, f"frames={frames}"), sizes)
+        for frames, sizes in [("jit", FEW_AND_MANY), ("native", FEW), ("mixed", FEW)]
+        for measure in ("repeated", "varied")
+    ),
+    backtrace("jit/static", ours("walk_static", "varied", "frames=jit")),
+    backtrace("jit/shallow", ours("walk", "varied", "frames=jit depth=4")),
+    backtrace("jit/deep", ours("walk", "varied", "frames=jit depth=256")),
+    *(
+        Case(
+            f"walk/first/{frames}",
+            replace(ours("walk", "first", f"frames={frames}"), fresh=True),
+            [replace(nongnu("first", f"frames={frames}"), fresh=True)],
+            target=10,
+            sizes=FEW,
+            samples=9,
+            summary=median,
+        )
+        for frames in ("jit", "native")
+    ),
+    *(
+        Case(
+            f"walk/step/{frames}/{measure}",
+            accelerated("walk", measure, f"frames={frames} how=step"),
+            [libgcc("walk", measure, f"frames={frames}")],
+            target,
+            sizes,
+        )
+        for frames, target, sizes in [("jit", 5, FEW_AND_MANY), ("native", None, FEW)]
+        for measure in ("repeated", "varied")
+    ),
+]

@@ -167,6 +167,9 @@ static void start_cfi(cfi_machine *machine, const ju_fde *fde, ju_row *row) {
     machine->reader = ju_program_reader(fde, fde->cie.program);
     if (run_to_next_location(machine) != UINT64_MAX || machine->location != fde->start)
         refuse_cfi(machine, machine->reader.at - 1, JU_ERR_MALFORMED, "a CIE moves the location");
+    if (machine->depth)
+        refuse_cfi(machine, machine->reader.at - 1, JU_ERR_MALFORMED,
+                   "a CIE leaves a state remembered");
     ju_register_set specified = {{row->specified[0], row->specified[1]}};
     for (ju_reg reg; ju_set_take(&specified, &reg);) {
         machine->initial_kind[reg] = row->kind[reg];

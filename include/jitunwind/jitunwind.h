@@ -3,6 +3,7 @@
 #define JITUNWIND_JITUNWIND_H
 
 #include "decode.h"
+#include "dump.h"
 #include "emit.h"
 #include "function.h"
 #include "import.h"

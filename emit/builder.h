@@ -1,0 +1,127 @@
+/* The builder's state, shared by the files of emit/ and read by those that register it. */
+#ifndef JU_EMIT_BUILDER_H
+#define JU_EMIT_BUILDER_H
+
+#include "base/error.h"
+#include "emit/frame.h"
+#include "jitunwind/emit.h"
+
+/* What the rules say at the current offset, as far as choosing the next ones needs it. */
+typedef struct ju_frame_state {
+    ju_reg cfa_register; /* JU_MAX_REGISTERS while the CFA is an expression */
+    bool return_address_signed;
+    int64_t cfa_offset;
+    int64_t depth; /* CFA - sp */
+    ju_register_set saved;
+} ju_frame_state;
+
+typedef struct ju_depth_mark {
+    uint32_t until; /* the depth held before this offset */
+    int64_t depth;
+} ju_depth_mark;
+
+typedef struct ju_fragment {
+    uint32_t offset;
+    uint32_t last_rule; /* the offset of its last rule */
+    ju_extent program;
+    bool is_funclet;
+    bool is_placed;
+    uint64_t code; /* with `size`, set for every fragment by ju_builder_finish */
+    uint64_t size;
+} ju_fragment;
+
+typedef struct ju_hole {
+    ju_clause_id clause;
+    uint32_t start;
+    uint32_t end;
+} ju_hole;
+
+typedef struct ju_line {
+    uint32_t offset;
+    uint32_t line;
+} ju_line;
+
+/* The lists of a function, each a ju_writer of the type named. */
+typedef enum ju_list {
+    JU_LIST_CLAUSES, /* ju_clause */
+    JU_LIST_HOLES,   /* ju_hole; sorted by clause and start once finished */
+    JU_LIST_VALUES,  /* ju_value_location */
+    JU_LIST_LINES,   /* ju_line; sorted once finished */
+    JU_LIST_FILE,    /* char, with a terminator */
+    JU_LIST_COUNT
+} ju_list;
+
+struct ju_builder {
+    const ju_cpu *cpu;
+    const struct ju_runtime *runtime;
+    ju_writer program;   /* the CIE's program, then each fragment's */
+    ju_writer fragments; /* ju_fragment; there is always one */
+    ju_writer depths;    /* ju_depth_mark */
+    ju_writer lists[JU_LIST_COUNT];
+    ju_fde frame; /* what all fragments share; see ju_builder_frame */
+
+    struct ju_function_traits {
+        ju_status status;
+        uint32_t location;
+        unsigned remembered_count;
+        ju_function_kind kind;
+        ju_function_id parent;
+        void *user_data;
+        bool has_lists;
+        bool has_own_personality;
+        bool has_signing_key;
+        bool pushes_transitions;
+    } function;
+
+    ju_frame_state state;
+    ju_frame_state remembered[JU_MAX_REMEMBERED_STATES];
+    int32_t saved_at[JU_MAX_REGISTERS]; /* from the CFA, for the registers in state.saved */
+    char message[JU_MESSAGE_SIZE];
+};
+
+static inline bool ju_builder_ok(const ju_builder *builder) {
+    return JU_LIKELY(builder && builder->function.status == JU_OK);
+}
+
+static inline size_t ju_fragment_count(const ju_builder *builder) {
+    return JU_ITEM_COUNT(builder->fragments, ju_fragment);
+}
+
+static inline ju_fragment *ju_fragment_at(const ju_builder *builder, size_t number) {
+    return &JU_ITEMS(builder->fragments, ju_fragment)[number];
+}
+
+/* The last fragment that begins at or before `offset`. */
+ju_fragment *ju_fragment_holding(const ju_builder *builder, uint64_t offset);
+
+/* Keeps the failure that ju_fail has just described, if it is the first. Returns false. */
+JU_COLD bool ju_builder_refuse(ju_builder *builder, ju_status status);
+#define JU_REFUSE(builder, status, ...) ju_builder_refuse(builder, ju_fail(status, __VA_ARGS__))
+
+bool ju_check_register(ju_builder *builder, ju_reg reg);
+bool ju_check_offset(ju_builder *builder, size_t offset);
+
+/* Makes the state that of a function's entry, and ends the current fragment's program. */
+void ju_enter_function(ju_builder *builder);
+void ju_close_fragment(ju_builder *builder);
+
+/* Moves to offset `at`. False if the builder has failed, now or earlier. */
+bool ju_advance_to(ju_builder *builder, size_t at);
+
+/* Rules at the current offset. */
+void ju_define_cfa(ju_builder *builder, ju_reg reg, int64_t offset);
+void ju_define_rule(ju_builder *builder, ju_reg reg, ju_rule_kind kind, int64_t operand);
+
+/* Takes the rules, personality and LSDA of a decoded FDE, in place of any rules so far. No more
+ * rules or fragments may follow. */
+void ju_builder_load_fde(ju_builder *builder, const ju_fde *fde);
+
+/* Checks the description against the code's size and locates every fragment. Sets the thread's
+ * message on failure. */
+ju_status ju_builder_finish(ju_builder *builder, uint64_t code, uint64_t size);
+
+/* One fragment's rules, ready for ju_put_cie and ju_put_fde. Valid until the builder's next call.
+ */
+ju_fde *ju_builder_frame(ju_builder *builder, const ju_fragment *fragment);
+
+#endif

@@ -1,0 +1,133 @@
+/* Parts of a function that have an FDE of their own. */
+#include "base/dwarf_constants.h"
+#include "emit/builder.h"
+#include "emit/opcodes.h"
+
+static ju_fragment *last_fragment(const ju_builder *builder) {
+    return ju_fragment_at(builder, ju_fragment_count(builder) - 1);
+}
+
+ju_fragment *ju_fragment_holding(const ju_builder *builder, uint64_t offset) {
+    size_t low = 0;
+    for (size_t high = ju_fragment_count(builder); high - low > 1;) {
+        size_t middle = low + (high - low) / 2;
+        *(ju_fragment_at(builder, middle)->offset <= offset ? &low : &high) = middle;
+    }
+    return ju_fragment_at(builder, low);
+}
+
+void ju_close_fragment(ju_builder *builder) {
+    ju_fragment *fragment = last_fragment(builder);
+    fragment->program.size = builder->program.size - fragment->program.offset;
+    fragment->last_rule = builder->function.location;
+}
+
+/* Returns the number of a new fragment that has the rules of a function's entry, or 0. */
+static unsigned open_fragment(ju_builder *builder, size_t at, bool is_funclet) {
+    if (!ju_builder_ok(builder))
+        return 0;
+    size_t number = ju_fragment_count(builder);
+    if (number == JU_MAX_FRAGMENTS)
+        return JU_REFUSE(builder, JU_ERR_LIMIT, "more than JU_MAX_FRAGMENTS fragments");
+    ju_close_fragment(builder);
+    size_t program_end = builder->program.size;
+    if (!ju_advance_to(builder, at))
+        return 0;
+    if (at == last_fragment(builder)->offset)
+        return JU_REFUSE(builder, JU_ERR_ARGUMENT, "the fragment before offset %zu is empty", at);
+    builder->program.size = program_end;
+    ju_fragment fragment = {
+        .offset = (uint32_t)at, .program.offset = program_end, .is_funclet = is_funclet};
+    ju_put_bytes(&builder->fragments, &fragment, sizeof fragment);
+    ju_status status = ju_builder_status(builder);
+    if (status)
+        return ju_builder_refuse(builder, status);
+    ju_enter_function(builder);
+    return (unsigned)number;
+}
+
+unsigned ju_begin_funclet(ju_builder *builder, size_t at) {
+    return open_fragment(builder, at, true);
+}
+
+static int64_t depth_at(const ju_builder *builder, size_t offset) {
+    const ju_depth_mark *marks = JU_ITEMS(builder->depths, ju_depth_mark);
+    size_t low = 0;
+    for (size_t high = JU_ITEM_COUNT(builder->depths, ju_depth_mark) - 1; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (marks[middle].until <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return marks[low].depth;
+}
+
+/* The expression is earlier in the program, which may move as it grows. */
+static void repeat_expression(ju_builder *builder, const ju_fragment *source, const ju_reg *reg,
+                              ju_rule_kind kind, int32_t operand) {
+    ju_section expression = ju_row_expression(ju_builder_frame(builder, source), operand);
+    size_t from = (size_t)((const uint8_t *)expression.bytes - builder->program.bytes);
+    ju_put_expression_head(&builder->program, reg, kind, expression.size);
+    void *space = ju_put_space(&builder->program, expression.size);
+    if (space)
+        memcpy(space, builder->program.bytes + from, expression.size);
+}
+
+static void repeat_row(ju_builder *builder, const ju_fragment *source, const ju_row *row) {
+    const ju_cpu *cpu = builder->cpu;
+    if (row->cfa_kind == JU_RULE_REGISTER) {
+        ju_define_cfa(builder, row->cfa_register, row->cfa_offset);
+    } else {
+        repeat_expression(builder, source, NULL, JU_RULE_VAL_EXPRESSION, row->cfa_operand);
+        builder->state.cfa_register = JU_MAX_REGISTERS;
+    }
+    ju_register_set specified = {{row->specified[0], row->specified[1]}};
+    for (ju_reg reg; ju_set_take(&specified, &reg);) {
+        ju_rule_kind kind = row->kind[reg];
+        if (kind >= JU_RULE_EXPRESSION)
+            repeat_expression(builder, source, &reg, kind, row->operand[reg]);
+        else if (reg != cpu->return_column || !cpu->call_pushes_return_address ||
+                 kind != JU_RULE_OFFSET || row->operand[reg] != -cpu->word_size)
+            ju_define_rule(builder, reg, kind, row->operand[reg]);
+    }
+    builder->state.return_address_signed = row->return_address_signed;
+    if (row->return_address_signed)
+        ju_put_u8(&builder->program, DW_CFA_AARCH64_negate_ra_state);
+    if (row->args_size)
+        ju_cfi_args_size(builder, builder->function.location, (size_t)row->args_size);
+}
+
+unsigned ju_begin_fragment(ju_builder *builder, size_t at, size_t like) {
+    if (ju_builder_ok(builder) && like >= at)
+        JU_REFUSE(builder, JU_ERR_ARGUMENT,
+                  "the fragment at offset %zu cannot take the rules of offset %zu", at, like);
+    unsigned number = open_fragment(builder, at, false);
+    if (!number)
+        return 0;
+    const ju_fragment *source = ju_fragment_holding(builder, like);
+    ju_fde *frame = ju_builder_frame(builder, source);
+    frame->start = source->offset;
+    frame->size = at;
+    ju_row row;
+    ju_decode_error error;
+    if (ju_row_at(frame, like, &row, &error))
+        return JU_REFUSE(builder, error.status, "%s", error.reason);
+    repeat_row(builder, source, &row);
+    builder->state.depth = depth_at(builder, like);
+    last_fragment(builder)->is_funclet = source->is_funclet;
+    return number;
+}
+
+void ju_place_fragment(ju_builder *builder, unsigned number, const void *code, size_t size) {
+    if (!ju_builder_ok(builder))
+        return;
+    if (number == 0 || number >= ju_fragment_count(builder)) {
+        JU_REFUSE(builder, JU_ERR_ARGUMENT, "fragment %u was not begun", number);
+        return;
+    }
+    ju_fragment *fragment = ju_fragment_at(builder, number);
+    fragment->is_placed = true;
+    fragment->code = (uintptr_t)code;
+    fragment->size = size;
+}

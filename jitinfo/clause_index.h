@@ -1,0 +1,89 @@
+/* The clause search.
+ *
+ * Clauses are taken 64 at a time, in order. For each group, a node lists the offsets at which the
+ * set of protecting clauses changes, and that set as a mask. Groups of 64 nodes have a node of the
+ * same form, and so on to a root, which is the last. Memory is linear in clauses plus holes however
+ * they nest, and a search costs one bisection for each group that has an answer.
+ *
+ * A node's span leads to `count` masks and then `count` ascending offsets, the first of them 0. */
+#ifndef JU_JITINFO_CLAUSE_INDEX_H
+#define JU_JITINFO_CLAUSE_INDEX_H
+
+#include "jitinfo/detail.h"
+
+enum { JU_GROUP_BITS = 6, JU_GROUP_SIZE = 1 << JU_GROUP_BITS, JU_INDEX_LEVELS = 3 };
+_Static_assert(JU_MAX_CLAUSES == 1 << (JU_GROUP_BITS * JU_INDEX_LEVELS), "the root is one node");
+
+/* Appends the index of sorted `holes` in `clauses`, and returns its nodes. Failure shows in `out`.
+ */
+ju_span ju_put_clause_index(ju_writer *out, const ju_writer *clauses, const ju_writer *holes);
+
+typedef struct ju_clause_search {
+    const ju_detail *detail;
+    uint32_t size;
+    ju_span nodes;
+    ju_span clauses;
+    uint32_t offset;
+    uint32_t leaf; /* the nodes that masks[0] and masks[1] came from */
+    uint32_t middle;
+    uint64_t masks[JU_INDEX_LEVELS];
+} ju_clause_search;
+
+/* Stays within the detail whatever it holds, since it may have been reused. */
+JU_INLINE uint64_t ju_index_node_mask(const ju_clause_search *search, uint32_t number) {
+    if (number >= search->nodes.count)
+        return 0;
+    const volatile ju_span *stored = &JU_SPAN_ITEMS(search->detail, search->nodes, ju_span)[number];
+    ju_span node = {stored->offset, stored->count};
+    if (!node.count || node.offset % 8 || node.offset + (uint64_t)node.count * 12 > search->size)
+        return 0;
+    const uint64_t *masks = JU_SPAN_ITEMS(search->detail, node, uint64_t);
+    const uint32_t *bounds = (const uint32_t *)(masks + node.count);
+    size_t found = 0;
+    for (size_t left = node.count; left > 1;) {
+        size_t half = left / 2;
+        found += bounds[found + half] <= search->offset ? half : 0;
+        left -= half;
+    }
+    return masks[found];
+}
+
+/* `head` is the detail itself, or a checked copy of its fixed part. */
+JU_INLINE void ju_begin_clause_search(ju_clause_search *search, const ju_detail *detail,
+                                      const ju_detail *head, size_t offset) {
+    *search = (ju_clause_search){.detail = detail,
+                                 .size = head->size,
+                                 .nodes = head->index_nodes,
+                                 .clauses = head->lists[JU_LIST_CLAUSES],
+                                 .offset = offset < UINT32_MAX ? (uint32_t)offset : UINT32_MAX};
+    uint64_t root = ju_index_node_mask(search, search->nodes.count - 1);
+    if (JU_LIKELY(search->clauses.count <= JU_GROUP_SIZE))
+        search->masks[0] = root;
+    else if (search->clauses.count <= JU_GROUP_SIZE * JU_GROUP_SIZE)
+        search->masks[1] = root;
+    else
+        search->masks[2] = root;
+}
+
+/* The next clause that protects the offset, or NULL. */
+JU_INLINE const ju_clause *ju_next_clause(ju_clause_search *search) {
+    uint64_t *masks = search->masks;
+    while (!masks[0]) {
+        if (masks[1]) {
+            search->leaf = search->middle * JU_GROUP_SIZE + ju_take_lowest_bit(&masks[1]);
+            masks[0] = ju_index_node_mask(search, search->leaf);
+        } else if (masks[2]) {
+            uint32_t leaves = (search->clauses.count + JU_GROUP_SIZE - 1) / JU_GROUP_SIZE;
+            search->middle = ju_take_lowest_bit(&masks[2]);
+            masks[1] = ju_index_node_mask(search, leaves + search->middle);
+        } else {
+            return NULL;
+        }
+    }
+    uint32_t id = search->leaf * JU_GROUP_SIZE + ju_take_lowest_bit(&masks[0]);
+    return id < search->clauses.count
+               ? &JU_SPAN_ITEMS(search->detail, search->clauses, ju_clause)[id]
+               : NULL;
+}
+
+#endif

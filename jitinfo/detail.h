@@ -1,0 +1,64 @@
+/* What a function has besides a name and rules: one immutable block from the pool. It holds no
+ * pointers into itself and is laid out alike on every CPU, so another process can use a copy. */
+#ifndef JU_JITINFO_DETAIL_H
+#define JU_JITINFO_DETAIL_H
+
+#include "emit/builder.h"
+#include "jitinfo/record.h"
+
+/* `count` items at `offset` bytes from the start of the detail. */
+typedef struct ju_span {
+    uint32_t offset;
+    uint32_t count;
+} ju_span;
+
+typedef struct ju_detail {
+    uint32_t size;
+    uint32_t unused;
+    ju_span index_nodes; /* ju_span; see clause_index.h */
+    ju_span lists[JU_LIST_COUNT];
+    ju_span fragments;   /* uint32_t: each one's offset in the function */
+    uint32_t pads_start; /* every pad whose end is known lies in this range */
+    uint32_t pads_end;
+    uint64_t runtime;
+    ju_function_id parent;
+} ju_detail;
+
+#define JU_SPAN_ITEMS(detail, span, type)                                                          \
+    ((const type *)(const void *)((const uint8_t *)(detail) + (span).offset))
+
+static inline const ju_clause *ju_detail_clauses(const ju_detail *detail) {
+    return JU_SPAN_ITEMS(detail, detail->lists[JU_LIST_CLAUSES], ju_clause);
+}
+
+/* `detail` is that of a function that cannot be removed meanwhile, and may be NULL for fragment 0.
+ */
+static inline uint32_t ju_fragment_offset(const ju_detail *detail, unsigned number) {
+    return number ? JU_SPAN_ITEMS(detail, detail->fragments, uint32_t)[number] : 0;
+}
+
+static inline bool ju_needs_detail(const ju_builder *builder) {
+    return builder->function.has_lists || builder->function.parent ||
+           ju_fragment_count(builder) > 1;
+}
+
+/* Under the lock, from a finished builder. NULL if there is no memory. */
+const ju_detail *ju_new_detail(const ju_builder *builder);
+void ju_free_detail(const ju_detail *detail);
+
+/* The function that a lookup found may be removed at any moment, and its detail reused. This copies
+ * the fixed part, and returns the detail if there is one and the copy is true. What the copy's
+ * spans lead to is then safe to read, and counts if the record is still the same afterwards. */
+JU_INLINE const ju_detail *ju_peek_detail(const ju_record *record, uint64_t id, ju_detail *head) {
+    const ju_detail *detail = JU_ACQUIRE(record->detail);
+    if (!detail)
+        return NULL;
+    *head = *detail;
+    return ju_record_still_is(record, id) ? detail : NULL;
+}
+
+/* The location of `key` at `offset`, in a function that cannot be removed meanwhile. */
+bool ju_find_value_location(const ju_detail *detail, uint32_t key, size_t offset,
+                            ju_value_location *location);
+
+#endif

@@ -1,0 +1,137 @@
+/* Copying answers out of records that may be removed at any moment (record.h R4). */
+#include "jitinfo/lookup.h"
+
+#include "jitinfo/clause_index.h"
+#include "jitinfo/shape.h"
+
+JU_UNCHECKED_READS bool ju_read_record(const ju_record *record, uintptr_t address,
+                                       ju_function *function) {
+    uint32_t flags;
+    uint64_t id = ju_copy_record(record, address, function, &flags);
+    if (!ju_id_is_live(id))
+        return false;
+    unsigned fragment = flags >> JU_RECORD_FRAGMENT_SHIFT;
+    if (fragment) {
+        ju_detail head;
+        const ju_detail *detail = ju_peek_detail(record, id, &head);
+        if (!detail)
+            return false;
+        function->offset += JU_SPAN_ITEMS(detail, head.fragments, uint32_t)[fragment];
+    }
+    return ju_record_still_is(record, id);
+}
+
+bool ju_lookup(ju_pc pc, ju_function *function) {
+    return ju_find_function((uintptr_t)ju_instruction_of(pc.address, pc.is_return), function);
+}
+
+/* Tries again if the function has moved between the two reads of its start. */
+static bool read_record_start(const ju_record *record, uint64_t id, ju_function *function) {
+    while (ju_id_is_live(id) && JU_ACQUIRE(record->id) == id) {
+        uintptr_t start = JU_LOAD(record->start);
+        if (ju_read_record(record, start, function) && function->start == start)
+            return function->id == id;
+    }
+    return false;
+}
+
+bool ju_lookup_id(ju_function_id id, ju_function *function) {
+    const ju_record *record = ju_record_of(id);
+    return record && read_record_start(record, id, function);
+}
+
+typedef struct next_function_search {
+    bool found;
+    ju_function *lowest;
+} next_function_search;
+
+static bool starts_in_range(void *context, const ju_record *record, uintptr_t low, uintptr_t high,
+                            uintptr_t *start) {
+    next_function_search *search = context;
+    ju_function function;
+    if (!read_record_start(record, JU_ACQUIRE(record->id), &function) || function.start < low ||
+        function.start > high)
+        return false;
+    *start = function.start;
+    if (!search->found || function.start < search->lowest->start)
+        *search->lowest = function;
+    search->found = true;
+    return true;
+}
+
+bool ju_lookup_next(uintptr_t address, ju_function *function) {
+    next_function_search search = {.lowest = function};
+    ju_table_first(address, UINTPTR_MAX, starts_in_range, &search);
+    return search.found;
+}
+
+static bool function_is_live(const ju_function *function) {
+    return ju_record_still_is(function->internal, function->id);
+}
+
+JU_UNCHECKED_READS ju_status ju_copy_name(const ju_function *function, char *buffer, size_t size) {
+    if (!size)
+        return JU_ERR_ARGUMENT;
+    const volatile char *name = function->name;
+    size_t length = ((const volatile uint32_t *)ju_pointer((uintptr_t)name))[-1];
+    length = !function_is_live(function) ? 0 : length < size ? length : size - 1;
+    for (size_t i = 0; i < length; i++)
+        buffer[i] = name[i];
+    bool live = function_is_live(function);
+    buffer[live ? length : 0] = '\0';
+    return live ? JU_OK : JU_ERR_STALE;
+}
+
+JU_UNCHECKED_READS ju_function_id ju_function_parent(const ju_function *function) {
+    ju_detail head;
+    if (function->kind != JU_FUNCTION_FUNCLET ||
+        !ju_peek_detail(function->internal, function->id, &head))
+        return 0;
+    bool own_fragment = ju_fragment_number(function->internal) && !head.parent;
+    return own_fragment && function_is_live(function) ? function->id : head.parent;
+}
+
+JU_UNCHECKED_READS size_t ju_find_clauses(const ju_function *function, ju_clause *clauses,
+                                          size_t max) {
+    ju_detail head;
+    const ju_detail *detail = ju_peek_detail(function->internal, function->id, &head);
+    if (!detail)
+        return 0;
+    ju_clause_search search;
+    ju_begin_clause_search(&search, detail, &head, function->offset);
+    size_t count = 0;
+    for (const ju_clause *clause; (clause = ju_next_clause(&search)); count++)
+        if (count < max)
+            clauses[count] = *clause;
+    return function_is_live(function) ? count : 0;
+}
+
+JU_UNCHECKED_READS ju_status ju_get_clause(const ju_function *function, ju_clause_id id,
+                                           ju_clause *clause) {
+    ju_detail head;
+    const ju_detail *detail = ju_peek_detail(function->internal, function->id, &head);
+    bool exists = detail && id < head.lists[JU_LIST_CLAUSES].count;
+    if (exists)
+        *clause = JU_SPAN_ITEMS(detail, head.lists[JU_LIST_CLAUSES], ju_clause)[id];
+    return !function_is_live(function) ? JU_ERR_STALE : exists ? JU_OK : JU_END;
+}
+
+ju_status ju_decode_record(const ju_record *record, uint64_t id, ju_fde *fde) {
+    const uint8_t *bytes = JU_LOAD(record->fde);
+    uintptr_t start = JU_LOAD(record->start);
+    size_t size = JU_LOAD(record->size);
+    /* First that the FDE is this function's, since a foreign one's memory goes with it; then that
+     * its bounds are. */
+    if (!ju_record_still_is(record, id))
+        return JU_ERR_STALE;
+    uintptr_t cie = (uintptr_t)ju_cie_of(bytes);
+    size_t offset = (uintptr_t)bytes - cie;
+    ju_section section = {
+        .bytes = ju_pointer(cie), .size = offset + ju_frame_record_size(bytes), .address = cie};
+    if (!ju_record_still_is(record, id))
+        return JU_ERR_STALE;
+    ju_status status = ju_decode_fde(&section, offset, fde, NULL);
+    fde->start = start;
+    fde->size = size;
+    return status;
+}

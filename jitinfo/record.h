@@ -1,0 +1,144 @@
+/* The record of one fragment of a function, and how it is read without a lock.
+ *
+ * R1. Records are never unmapped, and their memory is never anything but a record. So is what they
+ *     point to never unmapped (base/pool.h). A stale pointer can always be followed.
+ * R2. `id` is positive exactly while the record is live. An id comes back only after 2^36 more
+ *     registrations, and then only if its function lands in the same record.
+ * R3. A writer fills a record, and what it points to, before it stores the id (release). It clears
+ *     the id, and then fences (release), before it changes or frees any of that. Only `start`
+ *     changes in a live record, in one store, when its function moves.
+ * R4. A reader loads the id (acquire), copies what it needs, fences (acquire) and loads the id
+ *     again. If it saw a later write, the fences make it see the cleared id too. So equal positive
+ *     ids mean that the copy is of one live function. It never waits: otherwise the answer is
+ * "gone".
+ *
+ * tests/jitinfo has a spin model of this and of table.h. */
+#ifndef JU_JITINFO_RECORD_H
+#define JU_JITINFO_RECORD_H
+
+#include "base/compiler.h"
+#include "jitunwind/function.h"
+
+#include <stdalign.h>
+
+/* An id is a serial number above the index of the function's first record. */
+enum { JU_INDEX_BITS = 27, JU_CHUNK_BITS = 9, JU_CHUNK_RECORDS = 1 << JU_CHUNK_BITS };
+#define JU_ID_PENDING ((uint64_t)1 << 63) /* filled in, but not yet published */
+
+enum {
+    JU_RECORD_KIND_MASK = 3,
+    JU_RECORD_HEAD = 1 << 2,       /* the first of its batch: its id is the handle */
+    JU_RECORD_FOREIGN = 1 << 3,    /* from the accelerator; `fde` is borrowed */
+    JU_RECORD_INDEX_ONLY = 1 << 4, /* not given to the system unwinders */
+    JU_RECORD_DISPATCHED = 1 << 5, /* our personality and dispatcher run its clauses */
+    JU_RECORD_MOVING = 1 << 6,     /* new code may overlap it for now */
+    JU_RECORD_FRAGMENT_SHIFT = 16  /* the fragment's number is above this */
+};
+
+typedef struct ju_record {
+    alignas(64) _Atomic uint64_t id; /* shared by a function's fragments */
+    atomic_uintptr_t start;
+    atomic_uintptr_t size;
+    _Atomic(const char *) name; /* its length is in the 32 bits before it */
+    _Atomic(void *) user_data;
+    /* An FDE whose CIE comes before it. Its rules count from `start`, whatever address it holds. */
+    _Atomic(const uint8_t *) fde;
+    _Atomic(const struct ju_detail *) detail; /* or NULL; shared by a function's fragments */
+    _Atomic uint32_t flags;
+    uint32_t next; /* writers only: the next record of the batch or free list; index 0 is none */
+} ju_record;
+
+typedef struct ju_record_chunk {
+    ju_record records[JU_CHUNK_RECORDS];
+    void *attachments[JU_CHUNK_RECORDS]; /* writers only: a word that register/ keeps for each */
+} ju_record_chunk;
+
+typedef struct ju_record_store {
+    _Atomic uint32_t end; /* indexes from 1 up to here have been used */
+    uint32_t first_free;
+    uint32_t in_use;
+    uint64_t serial;
+    ju_record_chunk **shelves[1 << (JU_INDEX_BITS - 2 * JU_CHUNK_BITS)]; /* of 512 chunks each */
+} ju_record_store;
+
+extern JU_HIDDEN ju_record_store ju_records;
+
+static inline ju_record_chunk *ju_chunk_of(uint32_t index) {
+    return ju_records
+        .shelves[index >> 2 * JU_CHUNK_BITS][(index >> JU_CHUNK_BITS) % JU_CHUNK_RECORDS];
+}
+
+/* NULL for index 0. */
+static inline ju_record *ju_record_at(uint32_t index) {
+    return index ? &ju_chunk_of(index)->records[index % JU_CHUNK_RECORDS] : NULL;
+}
+
+static inline void **ju_attachment_at(uint32_t index) {
+    return &ju_chunk_of(index)->attachments[index % JU_CHUNK_RECORDS];
+}
+
+static inline uint32_t ju_index_of(ju_function_id id) {
+    return (uint32_t)id % (1U << JU_INDEX_BITS);
+}
+
+/* For writers: `record` takes each value in the batch that begins at `first`. */
+#define JU_EACH_RECORD(record, first)                                                              \
+    for (ju_record *record = (first); record; (record) = ju_record_at((record)->next))
+
+static inline bool ju_id_is_live(uint64_t id) {
+    return (int64_t)id > 0;
+}
+
+static inline unsigned ju_fragment_number(const ju_record *record) {
+    return JU_LOAD(record->flags) >> JU_RECORD_FRAGMENT_SHIFT;
+}
+
+/* Ends a read that began by loading `id` (R4). */
+JU_INLINE bool ju_record_still_is(const ju_record *record, uint64_t id) {
+    JU_FENCE(memory_order_acquire);
+    return JU_LOAD(record->id) == id;
+}
+
+/* The live record that `id` names, or NULL. Readers check it again when they have read it. */
+ju_record *ju_record_of(ju_function_id id);
+
+/* Fills in `function` for the instruction at `address`. False if the record is not live or does
+ * not cover it. */
+bool ju_read_record(const ju_record *record, uintptr_t address, ju_function *function);
+
+/* Decodes the FDE of the record that was live as `id`, with the record's own start and size.
+ * JU_ERR_STALE if it is gone. Unless the function cannot be removed, whatever is read from the
+ * result counts only if ju_record_still_is afterwards. */
+struct ju_fde;
+ju_status ju_decode_record(const ju_record *record, uint64_t id, struct ju_fde *fde);
+
+/* ---- Writers, under the lock. ---- */
+
+/* An unpublished record with no id, next or attachment, or the reason why not. */
+ju_status ju_new_record(uint32_t *index);
+
+/* An id, not yet published, for the function whose first record is at `index`. */
+ju_function_id ju_new_id(uint32_t index);
+
+/* From here on readers find nothing in it (R3). */
+static inline void ju_kill_record(ju_record *record) {
+    JU_STORE(record->id, 0);
+    JU_FENCE(memory_order_release);
+}
+
+/* The record is dead and out of the table. */
+void ju_free_record(uint32_t index);
+
+static inline const char *ju_no_name(void) {
+    static const uint32_t length_and_terminator[2] = {0};
+    return (const char *)&length_and_terminator[1];
+}
+
+/* A copy for ju_record.name, or NULL if there is no memory. */
+const char *ju_new_name(const char *name, size_t length);
+void ju_free_name(const char *name);
+
+/* Forgets every record, before the pool is released. */
+void ju_forget_records(void);
+
+#endif

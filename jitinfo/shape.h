@@ -1,0 +1,29 @@
+/* Frame shapes. Most of a JIT's functions have the same few prologues, so each distinct CIE and FDE
+ * is stored once, without an address, and counted. Callers hold the lock. */
+#ifndef JU_JITINFO_SHAPE_H
+#define JU_JITINFO_SHAPE_H
+
+#include "emit/frame.h"
+
+/* The stored FDE with the rules of `frame`, whose start and size it overwrites. It directly follows
+ * its CIE. NULL if there is no memory. */
+const uint8_t *ju_intern_shape(ju_fde *frame);
+void ju_release_shape(const uint8_t *fde);
+
+/* Frees the tables of shapes when there are none. */
+void ju_forget_shapes(void);
+
+/* Of a CIE or FDE in live memory, with a 32-bit length. */
+static inline size_t ju_frame_record_size(const uint8_t *record) {
+    uint32_t length;
+    memcpy(&length, record, sizeof length);
+    return sizeof length + length;
+}
+
+static inline const uint8_t *ju_cie_of(const uint8_t *fde) {
+    uint32_t distance;
+    memcpy(&distance, fde + JU_FDE_CIE_POINTER, sizeof distance);
+    return ju_pointer((uintptr_t)fde + JU_FDE_CIE_POINTER - distance);
+}
+
+#endif

@@ -1,0 +1,104 @@
+/* Searching the table from its roots. */
+#include "jitinfo/table.h"
+
+ju_range_table ju_table;
+
+/* T4. */
+static bool nothing_recycled_since(uint64_t recycled) {
+    JU_FENCE(memory_order_acquire);
+    return JU_LOAD(ju_table.recycled) == recycled;
+}
+
+static bool read_leaf(uintptr_t slot, uintptr_t address, ju_function *function) {
+    if (ju_slot_tag(slot) != JU_SLOT_BUCKET)
+        return slot && ju_read_record(ju_slot_target(slot, JU_SLOT_RECORD), address, function);
+    /* A lane that is being reused can match by mistake, so try them all. */
+    const ju_bucket *bucket = ju_slot_target(slot, JU_SLOT_BUCKET);
+    for (uint64_t lanes = ju_bucket_lanes(bucket, address, address); lanes;)
+        if (ju_read_record(JU_ACQUIRE(bucket->records[ju_take_lowest_bit(&lanes)]), address,
+                           function))
+            return true;
+    return false;
+}
+
+bool ju_table_find(uintptr_t address, ju_function *function) {
+    uint64_t recycled;
+    do {
+        recycled = JU_ACQUIRE(ju_table.recycled);
+        uintptr_t root = JU_ACQUIRE(ju_table.roots[address >> JU_ROOT_SHIFT]);
+        if (read_leaf(ju_descend(root, JU_ROOT_SHIFT, address), address, function))
+            return true;
+    } while (!nothing_recycled_since(recycled));
+    return false;
+}
+
+typedef struct range_search {
+    ju_record_test *accepts;
+    void *context;
+} range_search;
+
+static const ju_record *first_in_bucket(const range_search *search, const ju_bucket *bucket,
+                                        uintptr_t low, uintptr_t high) {
+    const ju_record *first = NULL;
+    uintptr_t first_start = 0;
+    for (uint64_t lanes = ju_bucket_lanes(bucket, low, high); lanes;) {
+        const ju_record *record = JU_ACQUIRE(bucket->records[ju_take_lowest_bit(&lanes)]);
+        uintptr_t start;
+        if (search->accepts(search->context, record, low, high, &start) &&
+            (!first || start < first_start)) {
+            first = record;
+            first_start = start;
+        }
+    }
+    return first;
+}
+
+/* `slots` are cells of 2^shift bytes, indexed under `mask`. */
+static const ju_record *first_in_cells(const range_search *search, const atomic_uintptr_t *slots,
+                                       unsigned shift, uintptr_t mask, uintptr_t low,
+                                       uintptr_t high) {
+    for (;;) {
+        uintptr_t cell_last = low | (((uintptr_t)1 << shift) - 1);
+        uintptr_t last = cell_last < high ? cell_last : high;
+        uintptr_t slot = JU_ACQUIRE(slots[(low >> shift) & mask]);
+        unsigned tag = ju_slot_tag(slot);
+        const void *target = ju_slot_target(slot, tag);
+        const ju_record *found = NULL;
+        uintptr_t start;
+        if (tag == JU_SLOT_RECORD && search->accepts(search->context, target, low, last, &start))
+            found = target;
+        else if (tag == JU_SLOT_BUCKET)
+            found = first_in_bucket(search, target, low, last);
+        else if (tag >= JU_SLOT_SPLIT && shift >= ju_node_bits(tag))
+            found =
+                first_in_cells(search, ((const ju_node *)target)->slots, shift - ju_node_bits(tag),
+                               (1U << ju_node_bits(tag)) - 1, low, last);
+        if (found || last == high)
+            return found;
+        low = last + 1;
+    }
+}
+
+const ju_record *ju_table_first(uintptr_t low, uintptr_t high, ju_record_test *accepts,
+                                void *context) {
+    range_search search = {accepts, context};
+    for (;;) {
+        uint64_t recycled = JU_ACQUIRE(ju_table.recycled);
+        const ju_record *found = first_in_cells(&search, ju_table.roots, JU_ROOT_SHIFT,
+                                                JU_COUNT(ju_table.roots) - 1, low, high);
+        if (nothing_recycled_since(recycled))
+            return found;
+    }
+}
+
+static bool is_in_the_way(void *context, const ju_record *record, uintptr_t low, uintptr_t high,
+                          uintptr_t *start) {
+    (void)context;
+    *start = JU_LOAD(record->start);
+    return *start <= high && *start + JU_LOAD(record->size) > low &&
+           !(JU_LOAD(record->flags) & JU_RECORD_MOVING);
+}
+
+const ju_record *ju_table_overlap(uintptr_t start, size_t size) {
+    return ju_table_first(start, start + size - 1, is_in_the_way, NULL);
+}

@@ -2,6 +2,8 @@
 get_property(JU_CORE_SOURCES GLOBAL PROPERTY JU_CORE_SOURCES)
 add_library(jitunwind-objects OBJECT ${JU_CORE_SOURCES})
 target_include_directories(jitunwind-objects PRIVATE include)
+# The core finds the unwinder that it is linked with by itself.
+target_compile_definitions(jitunwind-objects PRIVATE JU_NO_HANDOVER)
 set_target_properties(jitunwind-objects PROPERTIES
     POSITION_INDEPENDENT_CODE ON
     C_VISIBILITY_PRESET hidden)

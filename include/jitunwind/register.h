@@ -54,13 +54,14 @@ enum {
     JU_ROUTE_REUSE_REPAIR = 32  /* a libgcc here loses reused addresses, and we make up for it */
 };
 
-/* The routes in use. It also looks for unwinders loaded since the last registration. */
+/* The routes in use. It also looks for unwinder libraries loaded since the first
+ * registration, which it then serves too. */
 JU_API unsigned ju_routes(void);
 
 /* Adds or withdraws an unwinder that only its own module can name. Calls are counted. */
 typedef void ju_frame_registrar(void *table);
-JU_API void ju_add_unwinder(ju_frame_registrar *add, ju_frame_registrar *remove,
-                            void (*find_fde)(void));
+JU_API ju_status ju_add_unwinder(ju_frame_registrar *add, ju_frame_registrar *remove,
+                                 void (*find_fde)(void));
 JU_API void ju_retire_unwinder(ju_frame_registrar *add);
 
 /* Under -static-libgcc a module throws with a hidden unwinder of its own, so each file that

@@ -1,0 +1,96 @@
+#include "register/prepare.h"
+
+#include "jitinfo/detail.h"
+#include "jitinfo/shape.h"
+
+ju_status ju_append_record(ju_record_list *list, uintptr_t start, size_t size, uint32_t flags,
+                           ju_function_id *id) {
+    uint32_t index;
+    ju_status status = ju_new_record(&index);
+    if (status)
+        return status;
+    if (!*id)
+        *id = ju_new_id(index);
+    ju_record *record = ju_record_at(index);
+    JU_STORE(record->id, *id | JU_ID_PENDING);
+    JU_STORE(record->start, start);
+    JU_STORE(record->size, size);
+    JU_STORE(record->name, ju_no_name());
+    JU_STORE(record->user_data, NULL);
+    JU_STORE(record->fde, NULL);
+    JU_STORE(record->detail, NULL);
+    JU_STORE(record->flags, list->first ? flags : flags | JU_RECORD_HEAD);
+    *(list->first ? &ju_record_at(list->last)->next : &list->first) = index;
+    list->last = index;
+    return JU_OK;
+}
+
+/* The first fragment's record owns the name and the detail. */
+static ju_status own_name_and_detail(ju_record *record, const ju_builder *builder,
+                                     const char *name) {
+    size_t length = name ? strnlen(name, JU_MAX_NAME_LENGTH + 1) : 0;
+    if (length > JU_MAX_NAME_LENGTH)
+        return ju_fail(JU_ERR_LIMIT, "the name is longer than JU_MAX_NAME_LENGTH");
+    const char *copy = ju_new_name(name, length);
+    if (!copy)
+        return ju_fail_memory();
+    JU_STORE(record->name, copy);
+    if (!ju_needs_detail(builder))
+        return JU_OK;
+    JU_RELEASE(record->detail, ju_new_detail(builder));
+    return JU_LOAD(record->detail) ? JU_OK : ju_fail_memory();
+}
+
+static bool needs_our_personality(const ju_builder *builder) {
+    return !builder->function.has_own_personality &&
+           (builder->lists[JU_LIST_CLAUSES].size || builder->function.pushes_transitions);
+}
+
+ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const char *name,
+                              uint32_t flags, ju_function_id *id) {
+    if (needs_our_personality(builder)) {
+        flags |= JU_RECORD_DISPATCHED;
+    }
+    *id = 0;
+    const ju_record *owner = NULL;
+    for (uint32_t number = 0; number < ju_fragment_count(builder); number++) {
+        const ju_fragment *fragment = ju_fragment_at(builder, number);
+        uint32_t kind = fragment->is_funclet ? JU_FUNCTION_FUNCLET : builder->function.kind;
+        ju_status status = ju_append_record(list, (uintptr_t)fragment->code, (size_t)fragment->size,
+                                            flags | kind | number << JU_RECORD_FRAGMENT_SHIFT, id);
+        if (status)
+            return status;
+        ju_record *record = ju_record_at(list->last);
+        JU_STORE(record->user_data, builder->function.user_data);
+        JU_STORE(record->fde, ju_intern_shape(ju_builder_frame(builder, fragment)));
+        if (!JU_LOAD(record->fde))
+            return ju_fail_memory();
+        if (owner) {
+            JU_STORE(record->name, JU_LOAD(owner->name));
+            JU_RELEASE(record->detail, JU_LOAD(owner->detail));
+        } else if ((status = own_name_and_detail(record, builder, name))) {
+            return status;
+        } else {
+            owner = record;
+        }
+    }
+    return JU_OK;
+}
+
+void ju_discard_records(uint32_t first) {
+    /* Fragments share what the first one frees, so all die before any is freed. */
+    JU_EACH_RECORD (record, ju_record_at(first))
+        ju_kill_record(record);
+    for (uint32_t index = first; index;) {
+        const ju_record *record = ju_record_at(index);
+        if (!ju_fragment_number(record)) {
+            ju_free_name(JU_LOAD(record->name));
+            ju_free_detail(JU_LOAD(record->detail));
+        }
+        if (JU_LOAD(record->fde) && !(JU_LOAD(record->flags) & JU_RECORD_FOREIGN))
+            ju_release_shape(JU_LOAD(record->fde));
+        uint32_t next = record->next;
+        ju_free_record(index);
+        index = next;
+    }
+}

@@ -1,0 +1,26 @@
+/* Making and unmaking records that readers cannot see. Callers hold the lock. */
+#ifndef JU_REGISTER_PREPARE_H
+#define JU_REGISTER_PREPARE_H
+
+#include "emit/builder.h"
+#include "jitinfo/record.h"
+
+/* Records linked by `next`. Zero is an empty list. */
+typedef struct ju_record_list {
+    uint32_t first;
+    uint32_t last;
+} ju_record_list;
+
+/* A new last record with this range and these flags, no name and nothing else. If `*id` is 0 it
+ * begins a function and `*id` is set; otherwise it joins that one. */
+ju_status ju_append_record(ju_record_list *list, uintptr_t start, size_t size, uint32_t flags,
+                           ju_function_id *id);
+
+/* Appends a record for each fragment of a finished builder. On failure the list may have some. */
+ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const char *name,
+                              uint32_t flags, ju_function_id *id);
+
+/* Frees records that are out of the table, and all that they own. */
+void ju_discard_records(uint32_t first);
+
+#endif

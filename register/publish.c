@@ -1,0 +1,110 @@
+#include "register/publish.h"
+
+#include "jitinfo/table.h"
+#include "register/foreign.h"
+#include "register/prepare.h"
+#include "register/system_table.h"
+
+#include <inttypes.h>
+
+static JU_COLD ju_status refuse_overlap(const ju_record *record, uintptr_t start,
+                                        const ju_record *other) {
+    uintptr_t other_start = JU_LOAD(other->start);
+    return ju_fail(JU_ERR_OVERLAP,
+                   "\"%.80s\" at [%#" PRIxPTR ", %#" PRIxPTR ") overlaps \"%.80s\" at [%#" PRIxPTR
+                   ", %#" PRIxPTR ")",
+                   JU_LOAD(record->name), start, start + JU_LOAD(record->size),
+                   JU_LOAD(other->name), other_start, other_start + JU_LOAD(other->size));
+}
+
+/* Readies the table for `record` at `start`. */
+static ju_status make_room(const ju_record *record, uintptr_t start) {
+    if (!ju_table_reserve())
+        return ju_fail_memory();
+    for (const ju_record *other; (other = ju_table_overlap(start, JU_LOAD(record->size)));) {
+        /* Without the accelerator a foreign table would not be in our way, so it gives way. */
+        bool other_is_foreign = JU_LOAD(other->flags) & JU_RECORD_FOREIGN;
+        if (!other_is_foreign || (JU_LOAD(record->flags) & JU_RECORD_FOREIGN))
+            return refuse_overlap(record, start, other);
+        ju_evict_foreign(other);
+    }
+    return JU_OK;
+}
+
+static void remove_from_table(uint32_t first) {
+    JU_EACH_RECORD (record, ju_record_at(first))
+        ju_table_remove(record);
+}
+
+static ju_status add_to_table(uint32_t first) {
+    JU_EACH_RECORD (record, ju_record_at(first)) {
+        ju_status status = make_room(record, JU_LOAD(record->start));
+        if (status)
+            return status;
+        ju_table_insert(record);
+    }
+    return JU_OK;
+}
+
+ju_status ju_publish(uint32_t first) {
+    ju_status status = add_to_table(first);
+    if (status == JU_OK)
+        status = ju_serve_batch(first);
+    if (status) {
+        ju_unserve_batch(first);
+        remove_from_table(first);
+        ju_discard_records(first);
+        return status;
+    }
+    JU_EACH_RECORD (record, ju_record_at(first))
+        JU_RELEASE(record->id, JU_LOAD(record->id) & ~JU_ID_PENDING); /* record.h R3 */
+    return JU_OK;
+}
+
+void ju_withdraw(uint32_t first) {
+    ju_unserve_batch(first);
+    remove_from_table(first);
+    ju_discard_records(first);
+}
+
+static void flip_moving(uint32_t first) {
+    JU_EACH_RECORD (record, ju_record_at(first))
+        JU_STORE(record->flags, JU_LOAD(record->flags) ^ JU_RECORD_MOVING);
+}
+
+/* Puts stand-ins, which readers never see, where the records will be. */
+static ju_status rehearse_move(uint32_t first, uintptr_t distance, ju_record_list *stand_ins) {
+    JU_EACH_RECORD (record, ju_record_at(first)) {
+        uintptr_t start = JU_LOAD(record->start) + distance;
+        size_t size = JU_LOAD(record->size);
+        if (!start || size > UINTPTR_MAX - start)
+            return ju_fail(JU_ERR_ARGUMENT, "\"%.80s\" would leave the address space",
+                           JU_LOAD(record->name));
+        ju_function_id id = 0;
+        ju_status status = make_room(record, start);
+        if (status || (status = ju_append_record(stand_ins, start, size, 0, &id)))
+            return status;
+        ju_table_insert(ju_record_at(stand_ins->last));
+    }
+    return JU_OK;
+}
+
+ju_status ju_relocate(uint32_t first, uintptr_t distance) {
+    ju_record_list stand_ins = {0};
+    flip_moving(first);
+    ju_status status = rehearse_move(first, distance, &stand_ins);
+    flip_moving(first);
+    if (status == JU_OK)
+        status = ju_shift_served_batch(first, distance);
+
+    /* The table has now held the old ranges and any new ones together, and it keeps its nodes, so
+     * it needs no memory to take either set alone. */
+    remove_from_table(first);
+    remove_from_table(stand_ins.first);
+    ju_discard_records(stand_ins.first);
+    JU_EACH_RECORD (record, ju_record_at(first)) {
+        JU_STORE(record->start, JU_LOAD(record->start) + (status ? 0 : distance));
+        ju_table_insert(record);
+    }
+    return status;
+}

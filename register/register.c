@@ -1,0 +1,180 @@
+/* The public calls of a function's life. */
+#include "register/batch.h"
+
+#include "arch/host.h"
+#include "base/lock.h"
+#include "base/memory.h"
+#include "base/pool.h"
+#include "jitinfo/shape.h"
+#include "jitinfo/table.h"
+#include "jitunwind/walk.h"
+#include "register/foreign.h"
+#include "register/prepare.h"
+#include "register/publish.h"
+#include "register/system_table.h"
+#include "register/unwinders.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct ju_batch {
+    ju_record_list records;
+    uint32_t record_flags;
+    ju_status status;
+    char message[JU_MESSAGE_SIZE];
+};
+
+static ju_status finish_for_host(ju_builder *builder, const void *code, size_t size) {
+    if (builder && builder->cpu != &JU_HOST_CPU)
+        return ju_fail(JU_ERR_ARGUMENT, "code for %s cannot be registered on %s",
+                       builder->cpu->name, JU_HOST_CPU.name);
+    return ju_builder_finish(builder, (uintptr_t)code, size);
+}
+
+ju_status ju_register(ju_builder *builder, const char *name, const void *code, size_t size,
+                      ju_handle *handle) {
+    ju_function_id id = 0;
+    ju_status status = finish_for_host(builder, code, size);
+    if (status == JU_OK) {
+        ju_record_list records = {0};
+        ju_find_unwinders_once();
+        ju_lock();
+        status = ju_prepare_function(&records, builder, name, 0, &id);
+        if (status)
+            ju_discard_records(records.first);
+        else
+            status = ju_publish(records.first);
+        ju_unlock();
+    }
+    ju_builder_reset(builder);
+    if (handle)
+        *handle = status ? 0 : id;
+    return status;
+}
+
+static ju_status check_handle(ju_handle handle) {
+    const ju_record *record = ju_record_of(handle);
+    if (!record)
+        return ju_fail(JU_ERR_STALE, "nothing is registered under handle %#" PRIx64, handle);
+    if ((JU_LOAD(record->flags) & (JU_RECORD_HEAD | JU_RECORD_FOREIGN)) != JU_RECORD_HEAD)
+        return ju_fail(
+            JU_ERR_ARGUMENT,
+            "\"%.80s\" has no handle of its own: it came in a batch or through __register_frame",
+            JU_LOAD(record->name));
+    return JU_OK;
+}
+
+ju_status ju_deregister(ju_handle handle) {
+    if (!handle)
+        return JU_OK;
+    ju_lock();
+    ju_status status = check_handle(handle);
+    if (status == JU_OK)
+        ju_withdraw(ju_index_of(handle));
+    ju_unlock();
+    return status;
+}
+
+ju_status ju_move(ju_handle handle, const void *code) {
+    if (!handle)
+        return JU_OK;
+    uint32_t first = ju_index_of(handle);
+    ju_lock();
+    ju_status status = check_handle(handle);
+    if (status == JU_OK)
+        status = ju_relocate(first, (uintptr_t)code - JU_LOAD(ju_record_at(first)->start));
+    ju_unlock();
+    return status;
+}
+
+ju_batch *ju_batch_new(unsigned flags) {
+    if (flags & ~(unsigned)JU_BATCH_INDEX_ONLY) {
+        ju_fail(JU_ERR_ARGUMENT, "unknown batch flags %#x", flags);
+        return NULL;
+    }
+    ju_batch *batch = ju_allocate_zeroed(sizeof *batch);
+    if (batch)
+        batch->record_flags = flags & JU_BATCH_INDEX_ONLY ? JU_RECORD_INDEX_ONLY : 0;
+    else
+        ju_fail_memory();
+    return batch;
+}
+
+static void empty_batch(ju_batch *batch) {
+    ju_lock();
+    ju_discard_records(batch->records.first);
+    ju_unlock();
+    batch->records = (ju_record_list){0};
+}
+
+void ju_batch_free(ju_batch *batch) {
+    if (batch)
+        empty_batch(batch);
+    ju_free(batch, sizeof *batch);
+}
+
+void ju_batch_fail(ju_batch *batch, ju_status status) {
+    if (!batch || batch->status)
+        return;
+    batch->status = status;
+    (void)snprintf(batch->message, sizeof batch->message, "%s", ju_error_message());
+    empty_batch(batch);
+}
+
+ju_function_id ju_batch_add(ju_batch *batch, ju_builder *builder, const char *name,
+                            const void *code, size_t size) {
+    ju_function_id id = 0;
+    if (batch && batch->status == JU_OK) {
+        ju_status status = finish_for_host(builder, code, size);
+        if (status == JU_OK) {
+            ju_lock();
+            status = ju_prepare_function(&batch->records, builder, name, batch->record_flags, &id);
+            ju_unlock();
+        }
+        if (status) {
+            ju_batch_fail(batch,
+                          ju_fail(status, "\"%.80s\": %s", name ? name : "", ju_error_message()));
+            id = 0;
+        }
+    }
+    ju_builder_reset(builder);
+    return id;
+}
+
+ju_status ju_register_batch(ju_batch *batch, ju_handle *handle) {
+    if (handle)
+        *handle = 0;
+    if (!batch)
+        return ju_fail(JU_ERR_MEMORY, "the batch is NULL: ju_batch_new failed");
+    ju_status status = batch->status;
+    uint32_t first = batch->records.first;
+    batch->status = JU_OK;
+    batch->records = (ju_record_list){0};
+    if (!first)
+        return status ? ju_fail(status, "%s", batch->message) : JU_OK;
+    if (!batch->record_flags)
+        ju_find_unwinders_once();
+    ju_lock();
+    status = ju_publish(first);
+    if (status == JU_OK && handle)
+        *handle = JU_LOAD(ju_record_at(first)->id);
+    ju_unlock();
+    return status;
+}
+
+ju_status ju_release_memory(void) {
+    ju_lock();
+    uint32_t in_use = ju_records.in_use;
+    if (!in_use) {
+        ju_table_forget();
+        ju_forget_records();
+        ju_forget_shapes();
+        ju_forget_foreign();
+        if (ju_forget_system_tables())
+            ju_pool_release();
+    }
+    ju_unlock();
+    return in_use ? ju_fail(JU_ERR_BUSY, "%" PRIu32 " functions are still registered or in batches",
+                            in_use)
+                  : JU_OK;
+}

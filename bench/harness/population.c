@@ -151,7 +151,7 @@ static void *keep_table(ju_section table) {
     static char *next;
     static size_t left;
     size_t size = align_up(table.size, sizeof(void *));
-    if (size > left) {
+    if (!next || size > left) {
         left = CHUNK_SIZE + size;
         next = bench_allocate(left, 1);
     }

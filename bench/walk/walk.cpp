@@ -67,9 +67,7 @@ void check(void *const *pcs, const hop *end) {
 
 // The end of every path. Getting here is not timed.
 uintptr_t visit(const hop *end) {
-    void *pcs[own_frames + deepest];
-    for (size_t i = 0; i < own_frames + depth; i++)
-        pcs[i] = nullptr;
+    void *pcs[own_frames + deepest] = {};
     double start = now();
     for (size_t i = 0; i < walks_per_visit; i++)
         walker->walk(pcs, own_frames + depth);

@@ -12,6 +12,7 @@
 #include "register.h"
 #include "runtime.h"
 #include "throw.h"
+#include "tools.h"
 #include "walk.h"
 
 #endif

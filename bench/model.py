@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 ALL_SIZES = (10, 100, 1_000, 10_000, 100_000, 1_000_000)
-SOME_SIZES = (1_000, 100_000)
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Case:
     target: float | dict[int, float] | None = None
     sizes: Sequence[int] = ALL_SIZES
     unit: str = "ns"
-    samples: int = 5
+    samples: int = 7
     summary: Callable[[list[float]], float] = min
 
     def target_at(self, size: int) -> float | None:

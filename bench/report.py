@@ -25,7 +25,8 @@ def ratio(row: Row) -> float | None:
 def figure(value: float | None, unit: str) -> str:
     if value is None:
         return "-"
-    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}{unit}"
+    decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.1 else 3
+    return f"{value:,.{decimals}f}{unit}"
 
 
 def cells(row: Row) -> list[str]:

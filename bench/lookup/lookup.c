@@ -116,9 +116,21 @@ static void second_reader(size_t rounds) {
     find_blocks(&second_probes, rounds);
 }
 
+/* The other workers have had the caches since the last sample, and a large table takes longer than
+ * a sample to come back. */
+static void warm_up(void) {
+    double began = bench_cpu_time();
+    for (size_t done = 0; done < 3 * population.count; done += 8 * BLOCK) {
+        first_reader(8);
+        if (bench_cpu_since(began) > 5 * BENCH_SAMPLE_NS)
+            break;
+    }
+}
+
 static double time_probes(probe_list *list, probe_source *source, bench_find_loop *how) {
     probes = drawn(list, source);
     loop = how;
+    warm_up();
     return bench_time(first_reader) / BLOCK;
 }
 
@@ -191,9 +203,8 @@ static double time_iteration(void) {
 }
 
 static double time_readers(void) {
-    probes = drawn(&random_probes, random_pc);
     drawn(&second_probes, random_pc);
-    loop = finder->overlapped;
+    time_random();
     bench_detail("alone", bench_time_beside(first_reader, NULL) / BLOCK);
     return bench_time_beside(first_reader, second_reader) / BLOCK;
 }

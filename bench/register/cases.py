@@ -15,6 +15,7 @@ from model import (
 )
 
 PLAIN_TARGET = 1 / 1.5
+SAMPLES = 4  # one takes a second at the largest size
 INPUTS = {
     "stubs": "input=stubs",
     "huge": "input=huge",
@@ -34,13 +35,13 @@ def against_bare(
     peer = libgcc("register", us.measure, options)
     if us.unwinder == "gcc-12":
         peer = on_libgcc_12(peer)
-    return Case(f"register/{name}", us, [peer], target, sizes, samples=3)
+    return Case(f"register/{name}", us, [peer], target, sizes, samples=SAMPLES)
 
 
 def flat(name: str, us: Contender) -> Case:
     """Flat means at most twice our own cost at 1,000 functions."""
     small = replace(us, name="us at 1,000", fixed_size=1_000)
-    return Case(f"register/flat/{name}", us, [small], 0.5, ALL_SIZES[3:], samples=3)
+    return Case(f"register/flat/{name}", us, [small], 0.5, ALL_SIZES[3:], samples=SAMPLES)
 
 
 def memory(contender: Contender) -> Contender:
@@ -96,7 +97,7 @@ CASES = [
             [replace(libgcc("register", "life.add"), name="libgcc 16 registering")],
             target,
             sizes=(1_000, 100_000),
-            samples=3,
+            samples=SAMPLES,
         )
         for measure, target in [("describe", 2), ("encode", None)]
     ),

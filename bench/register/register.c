@@ -104,28 +104,26 @@ static double time_life(void) {
     return (add + first_find + removal) / count;
 }
 
-/* A peer has no move: it is given a second table, ready made. */
-static double move_all(const bench_population *from, const bench_population *to) {
-    double start = bench_cpu_time();
-    for (size_t i = 0; i < from->count; i++) {
-        if (from->bare) {
-            __deregister_frame(from->tables[i]);
-            __register_frame(to->tables[i]);
-        } else {
-            BENCH_OK(ju_move(population.handles[i], (void *)to->functions[i].start));
-        }
-        find(&to->functions[i]);
-    }
-    return bench_cpu_since(start);
-}
-
+/* Functions go from one to the other, and when all have gone, back again. */
 static bench_population layouts[2];
 
-static double move_there_and_back(size_t rounds) {
-    double total = 0;
-    for (size_t i = 0; i < 2 * rounds; i++)
-        total += move_all(&layouts[i % 2], &layouts[1 - i % 2]);
-    return total;
+/* A peer has no move: it is given a second table, ready made. */
+static void move_next(size_t rounds) {
+    static size_t next, side;
+    while (rounds--) {
+        const bench_population *to = &layouts[1 - side];
+        if (to->bare) {
+            __deregister_frame(layouts[side].tables[next]);
+            __register_frame(to->tables[next]);
+        } else {
+            BENCH_OK(ju_move(population.handles[next], (void *)to->functions[next].start));
+        }
+        find(&to->functions[next]);
+        if (++next == population.count) {
+            next = 0;
+            side = 1 - side;
+        }
+    }
 }
 
 static void start_with(bench_population (*second_layout)(const bench_population *)) {
@@ -139,7 +137,7 @@ static void start_with(bench_population (*second_layout)(const bench_population 
 
 static double time_move(void) {
     start_with(bench_shifted);
-    return bench_time_parts(move_there_and_back) / 2 / (double)population.count;
+    return bench_time(move_next);
 }
 
 /* Takes pairs of neighbours in random order, and puts two others in their place. */

@@ -168,6 +168,17 @@ static uint64_t read_first_action(ju_reader *reader, const ju_lsda *lsda) {
     return action ? action_table_of(lsda) + action - 1 : ONLY_A_CLEANUP;
 }
 
+/* When clang splits a function, the parts' LSDAs follow each other and share an action table, to
+ * which each claims that its call sites reach. They all name the same base of landing pads. */
+static bool next_part_begins(const ju_lsda *lsda, ju_reader reader, const ju_pointer_bases *bases) {
+    unsigned encoding = reader.bytes[0];
+    if (encoding == DW_EH_PE_omit || lsda->format != JU_LSDA_ITANIUM)
+        return false;
+    return ju_read_uint(&reader, -reader.at % 4) == 0 && ju_read_u8(&reader) == encoding &&
+           ju_read_pointer(&reader, encoding, bases).value == lsda->pad_base &&
+           ju_reader_ok(&reader);
+}
+
 ju_status ju_next_call_site(const ju_lsda *lsda, size_t *cursor, ju_call_site *site,
                             ju_decode_error *error) {
     if (*cursor >= lsda->call_sites.size)
@@ -176,6 +187,8 @@ ju_status ju_next_call_site(const ju_lsda *lsda, size_t *cursor, ju_call_site *s
     size_t at = lsda->call_sites.offset + *cursor;
     ju_reader reader = open_lsda(lsda, at, &bases);
     reader.end = action_table_of(lsda);
+    if (next_part_begins(lsda, reader, &bases))
+        return JU_END;
     uint64_t start = ju_read_encoded_number(&reader, lsda->call_site_encoding, bases.word_size);
     uint64_t size = ju_read_encoded_number(&reader, lsda->call_site_encoding, bases.word_size);
     uint64_t pad = ju_read_encoded_number(&reader, lsda->call_site_encoding, bases.word_size);

@@ -7,4 +7,7 @@
 /* Keeps the failure that ju_fail has just described, if it is the batch's first. */
 void ju_batch_fail(ju_batch *batch, ju_status status);
 
+/* That failure, as the thread's message too. NULL counts as JU_ERR_MEMORY. */
+ju_status ju_batch_status(const ju_batch *batch);
+
 #endif

@@ -121,6 +121,12 @@ void ju_batch_fail(ju_batch *batch, ju_status status) {
     empty_batch(batch);
 }
 
+ju_status ju_batch_status(const ju_batch *batch) {
+    if (!batch)
+        return ju_fail(JU_ERR_MEMORY, "the batch is NULL: ju_batch_new failed");
+    return batch->status ? ju_fail(batch->status, "%s", batch->message) : JU_OK;
+}
+
 ju_function_id ju_batch_add(ju_batch *batch, ju_builder *builder, const char *name,
                             const void *code, size_t size) {
     ju_function_id id = 0;
@@ -144,14 +150,14 @@ ju_function_id ju_batch_add(ju_batch *batch, ju_builder *builder, const char *na
 ju_status ju_register_batch(ju_batch *batch, ju_handle *handle) {
     if (handle)
         *handle = 0;
+    ju_status status = ju_batch_status(batch);
     if (!batch)
-        return ju_fail(JU_ERR_MEMORY, "the batch is NULL: ju_batch_new failed");
-    ju_status status = batch->status;
+        return status;
     uint32_t first = batch->records.first;
     batch->status = JU_OK;
     batch->records = (ju_record_list){0};
     if (!first)
-        return status ? ju_fail(status, "%s", batch->message) : JU_OK;
+        return status;
     if (!batch->record_flags)
         ju_find_unwinders_once();
     ju_lock();

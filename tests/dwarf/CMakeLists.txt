@@ -2,7 +2,7 @@ add_library(ju_test_samples STATIC samples.c readelf.c)
 target_include_directories(ju_test_samples PRIVATE "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(ju_test_samples PRIVATE ju_cmocka)
 
-foreach(part records rows expression)
+foreach(part records rows expression dump)
     ju_add_test(dwarf_${part} SOURCES ${part}_test.c LIBRARIES ju_test_samples)
 endforeach()
 ju_add_test(dwarf_lsda SOURCES lsda_test.c LIBRARIES ju_test_samples INTERNAL)

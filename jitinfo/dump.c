@@ -1,0 +1,102 @@
+/* A registered function as text. */
+#include "dwarf/dump.h"
+
+#include "base/lock.h"
+#include "jitinfo/detail.h"
+
+#include <inttypes.h>
+
+/* Whatever could end the name or the line is escaped. */
+static void print_quoted_name(ju_text *text, const char *name) {
+    ju_print(text, "\"");
+    for (const unsigned char *next = (const unsigned char *)name; *next; next++) {
+        if (*next < ' ' || *next == 0x7f || *next == '"' || *next == '\\')
+            ju_print(text, "\\x%02x", *next);
+        else
+            ju_print(text, "%c", *next);
+    }
+    ju_print(text, "\"");
+}
+
+static void print_fragment(ju_text *text, const ju_record *record, ju_function_id id) {
+    static const char *const kinds[] = {[JU_FUNCTION_METHOD] = "method",
+                                        [JU_FUNCTION_TRAMPOLINE] = "trampoline",
+                                        [JU_FUNCTION_FUNCLET] = "funclet"};
+    uintptr_t start = JU_LOAD(record->start);
+    ju_print(text, "%s ", kinds[JU_LOAD(record->flags) & JU_RECORD_KIND_MASK]);
+    print_quoted_name(text, JU_LOAD(record->name));
+    ju_print(text, " 0x%" PRIxPTR "..0x%" PRIxPTR "\n", start, start + JU_LOAD(record->size));
+    ju_fde fde;
+    ju_status status = ju_decode_record(record, id, &fde);
+    if (status)
+        ju_print(text, "  error: %s\n", ju_status_text(status));
+    else
+        ju_print_rules(text, &fde,
+                       ju_fragment_offset(JU_LOAD(record->detail), ju_fragment_number(record)));
+}
+
+static void print_clause(ju_text *text, const ju_clause *clause) {
+    static const char *const kinds[] = {[JU_CLAUSE_CATCH] = "catch",
+                                        [JU_CLAUSE_FILTER] = "filter",
+                                        [JU_CLAUSE_FINALLY] = "finally",
+                                        [JU_CLAUSE_FAULT] = "fault",
+                                        [JU_CLAUSE_SPECIFICATION] = "specification"};
+    ju_print(text, "clause %" PRIu32 ": %s try=%" PRIu32 "..%" PRIu32 " handler=%" PRIu32,
+             clause->id, kinds[clause->kind], clause->try_start, clause->try_end, clause->handler);
+    if (clause->handler_end)
+        ju_print(text, "..%" PRIu32, clause->handler_end);
+    if (clause->kind == JU_CLAUSE_FILTER)
+        ju_print(text, " filter=%" PRIu32, clause->filter);
+    else if (clause->filter)
+        ju_print(text, " selector=%" PRId32, (int32_t)clause->filter);
+    if (clause->type_bits)
+        ju_print(text, " type=0x%" PRIx64, clause->type_bits);
+    if (clause->flags) {
+        ju_print(text, "%s%s slot=[", clause->flags & JU_CLAUSE_PAD ? " pad" : "",
+                 clause->flags & JU_CLAUSE_GUARDABLE ? " guardable" : "");
+        ju_print_register(text, JU_ARCH_HOST, clause->slot_register);
+        ju_print(text, "%+" PRId32 "]", clause->slot_offset);
+    }
+}
+
+static void print_clauses(ju_text *text, const ju_detail *detail) {
+    const ju_hole *holes = JU_SPAN_ITEMS(detail, detail->lists[JU_LIST_HOLES], ju_hole);
+    uint32_t hole = 0;
+    for (ju_clause_id id = 0; id < detail->lists[JU_LIST_CLAUSES].count; id++) {
+        print_clause(text, &ju_detail_clauses(detail)[id]);
+        for (; hole < detail->lists[JU_LIST_HOLES].count && holes[hole].clause == id; hole++)
+            ju_print(text, " hole=%" PRIu32 "..%" PRIu32, holes[hole].start, holes[hole].end);
+        ju_print(text, "\n");
+    }
+}
+
+static void print_value_locations(ju_text *text, const ju_detail *detail) {
+    ju_span values = detail->lists[JU_LIST_VALUES];
+    for (uint32_t i = 0; i < values.count; i++) {
+        const ju_value_location *value = &JU_SPAN_ITEMS(detail, values, ju_value_location)[i];
+        ju_print(text, "value %" PRIu32 ": %" PRIu32 "..%" PRIu32 " %s", value->key, value->start,
+                 value->end, value->in_memory ? "[" : "");
+        ju_print_register(text, JU_ARCH_HOST, value->reg);
+        if (value->in_memory)
+            ju_print(text, "%+" PRId32 "]", value->offset);
+        ju_print(text, "\n");
+    }
+}
+
+size_t ju_dump_function(ju_function_id id, char *buffer, size_t size) {
+    ju_text text = {buffer, size, 0};
+    ju_lock();
+    const ju_record *first = ju_record_of(id);
+    const ju_detail *detail = first ? JU_LOAD(first->detail) : NULL;
+    if (!first)
+        ju_print(&text, "error: no function has the id 0x%" PRIx64 "\n", id);
+    for (const ju_record *record = first; record && JU_LOAD(record->id) == id;
+         record = ju_record_at(record->next))
+        print_fragment(&text, record, id);
+    if (detail) {
+        print_clauses(&text, detail);
+        print_value_locations(&text, detail);
+    }
+    ju_unlock();
+    return text.length;
+}

@@ -8,6 +8,10 @@ void ju_lock(void) {
     pthread_mutex_lock(&writer_lock);
 }
 
+bool ju_try_lock(void) {
+    return pthread_mutex_trylock(&writer_lock) == 0;
+}
+
 void ju_unlock(void) {
     pthread_mutex_unlock(&writer_lock);
 }

@@ -3,7 +3,10 @@
 #ifndef JU_BASE_LOCK_H
 #define JU_BASE_LOCK_H
 
+#include <stdbool.h>
+
 void ju_lock(void);
+bool ju_try_lock(void);
 void ju_unlock(void);
 
 #endif

@@ -1,6 +1,12 @@
 # libjitunwind, shared and static, from the files given to ju_core_sources(); and the accelerator.
 get_property(JU_CORE_SOURCES GLOBAL PROPERTY JU_CORE_SOURCES)
-add_library(jitunwind-objects OBJECT ${JU_CORE_SOURCES})
+
+# The debuggers' two symbols are exported by the shared library and local in the static one.
+set(ju_debugger_pair "${PROJECT_SOURCE_DIR}/gdbjit/list.c" "${PROJECT_SOURCE_DIR}/gdbjit/other_list.c")
+set(ju_common_sources ${JU_CORE_SOURCES})
+list(REMOVE_ITEM ju_common_sources ${ju_debugger_pair})
+
+add_library(jitunwind-objects OBJECT ${ju_common_sources})
 target_include_directories(jitunwind-objects PRIVATE include)
 # The core finds the unwinder that it is linked with by itself.
 target_compile_definitions(jitunwind-objects PRIVATE JU_NO_HANDOVER)
@@ -11,16 +17,20 @@ set_target_properties(jitunwind-objects PROPERTIES
 # Both are part of libc from glibc 2.34 on.
 set(JU_SYSTEM_LIBRARIES -ldl -lpthread)
 
-add_library(jitunwind SHARED $<TARGET_OBJECTS:jitunwind-objects>)
+add_library(jitunwind SHARED $<TARGET_OBJECTS:jitunwind-objects> ${ju_debugger_pair})
+target_compile_definitions(jitunwind PRIVATE JU_SHARED_CORE)
 target_link_libraries(jitunwind PRIVATE ${JU_SYSTEM_LIBRARIES})
 ju_set_shared_abi(jitunwind core.map)
 ju_export_library(jitunwind jitunwind)
 
 # The walker finds native frames through PT_GNU_EH_FRAME, which gcc -static leaves out.
 set(ju_static_flags ${JU_SYSTEM_LIBRARIES} -Wl,--eh-frame-hdr)
-add_library(jitunwind-static STATIC $<TARGET_OBJECTS:jitunwind-objects>)
+add_library(jitunwind-static STATIC $<TARGET_OBJECTS:jitunwind-objects> ${ju_debugger_pair})
 target_link_libraries(jitunwind-static INTERFACE ${ju_static_flags})
-set_target_properties(jitunwind-static PROPERTIES OUTPUT_NAME jitunwind)
+set_target_properties(jitunwind-static PROPERTIES
+    OUTPUT_NAME jitunwind
+    POSITION_INDEPENDENT_CODE ON
+    C_VISIBILITY_PRESET hidden)
 ju_export_library(jitunwind-static static)
 
 list(JOIN ju_static_flags " " ju_static_flags)

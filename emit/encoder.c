@@ -43,9 +43,11 @@ static size_t share_cie(ju_encoder *encoder, const ju_fde *frame) {
     return start;
 }
 
-void ju_encoder_add(ju_encoder *encoder, const ju_fde *frame) {
+size_t ju_encoder_add(ju_encoder *encoder, const ju_fde *frame) {
     size_t cie = share_cie(encoder, frame);
+    size_t fde = encoder->bytes.size;
     ju_put_fde(&encoder->bytes, frame, cie, DW_EH_PE_absptr, 0);
+    return fde;
 }
 
 static ju_status encode_fragments(ju_encoder *encoder, ju_builder *builder) {

@@ -13,8 +13,9 @@ struct ju_encoder {
     ju_arch arch;
 };
 
-/* Appends the FDE, and its CIE unless an identical one is there. Failure shows in `bytes`. */
-void ju_encoder_add(ju_encoder *encoder, const ju_fde *frame);
+/* Appends the FDE, and its CIE unless an identical one is there. Returns the FDE's offset.
+ * Failure shows in `bytes`. */
+size_t ju_encoder_add(ju_encoder *encoder, const ju_fde *frame);
 
 /* Frees what the encoder holds, and leaves it empty. */
 void ju_encoder_clear(ju_encoder *encoder);

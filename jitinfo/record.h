@@ -120,6 +120,12 @@ ju_status ju_new_record(uint32_t *index);
 /* An id, not yet published, for the function whose first record is at `index`. */
 ju_function_id ju_new_id(uint32_t index);
 
+/* For going through every batch: `index` is from 1 to ju_records.end. */
+static inline bool ju_begins_live_batch(uint32_t index) {
+    const ju_record *record = ju_record_at(index);
+    return ju_id_is_live(JU_LOAD(record->id)) && (JU_LOAD(record->flags) & JU_RECORD_HEAD);
+}
+
 /* From here on readers find nothing in it (R3). */
 static inline void ju_kill_record(ju_record *record) {
     JU_STORE(record->id, 0);

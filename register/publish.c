@@ -4,6 +4,7 @@
 #include "register/foreign.h"
 #include "register/prepare.h"
 #include "register/system_table.h"
+#include "register/tools.h"
 
 #include <inttypes.h>
 
@@ -58,10 +59,12 @@ ju_status ju_publish(uint32_t first) {
     }
     JU_EACH_RECORD (record, ju_record_at(first))
         JU_RELEASE(record->id, JU_LOAD(record->id) & ~JU_ID_PENDING); /* record.h R3 */
+    ju_show_to_tools(first);
     return JU_OK;
 }
 
 void ju_withdraw(uint32_t first) {
+    ju_hide_from_tools(first);
     ju_unserve_batch(first);
     remove_from_table(first);
     ju_discard_records(first);
@@ -96,6 +99,9 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
     flip_moving(first);
     if (status == JU_OK)
         status = ju_shift_served_batch(first, distance);
+    bool moves = status == JU_OK && distance;
+    if (moves)
+        ju_hide_from_tools(first);
 
     /* The table has now held the old ranges and any new ones together, and it keeps its nodes, so
      * it needs no memory to take either set alone. */
@@ -106,5 +112,7 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
         JU_STORE(record->start, JU_LOAD(record->start) + (status ? 0 : distance));
         ju_table_insert(record);
     }
+    if (moves)
+        ju_show_to_tools(first);
     return status;
 }

@@ -7,11 +7,13 @@
 #include "base/pool.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
+#include "jitunwind/tools.h"
 #include "jitunwind/walk.h"
 #include "register/foreign.h"
 #include "register/prepare.h"
 #include "register/publish.h"
 #include "register/system_table.h"
+#include "register/tools.h"
 #include "register/unwinders.h"
 
 #include <inttypes.h>
@@ -19,6 +21,7 @@
 
 struct ju_batch {
     ju_record_list records;
+    ju_debug_object *debug_object;
     uint32_t record_flags;
     ju_status status;
     char message[JU_MESSAGE_SIZE];
@@ -100,7 +103,14 @@ ju_batch *ju_batch_new(unsigned flags) {
     return batch;
 }
 
+static ju_debug_object *take_debug_object(ju_batch *batch) {
+    ju_debug_object *object = batch->debug_object;
+    batch->debug_object = NULL;
+    return object;
+}
+
 static void empty_batch(ju_batch *batch) {
+    ju_free_debug_object(take_debug_object(batch));
     ju_lock();
     ju_discard_records(batch->records.first);
     ju_unlock();
@@ -147,6 +157,15 @@ ju_function_id ju_batch_add(ju_batch *batch, ju_builder *builder, const char *na
     return id;
 }
 
+void ju_batch_set_debug_object(ju_batch *batch, const void *elf, size_t size) {
+    if (!batch || batch->status)
+        return;
+    ju_free_debug_object(take_debug_object(batch));
+    ju_status status = ju_new_debug_object(elf, size, &batch->debug_object);
+    if (status)
+        ju_batch_fail(batch, status);
+}
+
 ju_status ju_register_batch(ju_batch *batch, ju_handle *handle) {
     if (handle)
         *handle = 0;
@@ -156,12 +175,14 @@ ju_status ju_register_batch(ju_batch *batch, ju_handle *handle) {
     uint32_t first = batch->records.first;
     batch->status = JU_OK;
     batch->records = (ju_record_list){0};
-    if (!first)
+    if (!first) {
+        ju_free_debug_object(take_debug_object(batch));
         return status;
+    }
     if (!batch->record_flags)
         ju_find_unwinders_once();
     ju_lock();
-    status = ju_publish(first);
+    status = ju_publish_with_object(first, take_debug_object(batch));
     if (status == JU_OK && handle)
         *handle = JU_LOAD(ju_record_at(first)->id);
     ju_unlock();
@@ -176,6 +197,7 @@ ju_status ju_release_memory(void) {
         ju_forget_records();
         ju_forget_shapes();
         ju_forget_foreign();
+        ju_debugger_forget();
         if (ju_forget_system_tables())
             ju_pool_release();
     }

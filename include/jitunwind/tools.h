@@ -37,7 +37,7 @@ JU_API ju_status ju_tools_status(void);
 
 /* For a debugger's prompt: switches JU_TOOL_DEBUGGER on without waiting for the library's lock. If
  * a stopped thread holds that, the result is JU_ERR_BUSY and the functions appear when the program
- * next registers, moves or removes one. */
+ * next registers or moves one. */
 JU_API ju_status ju_debug(void);
 
 /* Gives debuggers a copy of this ELF object, whose sections hold their final addresses, in place of
@@ -46,11 +46,10 @@ JU_API ju_status ju_debug(void);
  * replaces the first. The batch keeps any error. Threads: the one that uses the batch. */
 JU_API void ju_batch_set_debug_object(ju_batch *batch, const void *elf, size_t size);
 
-/* For perf to unwind through the builder's function, of `size` bytes, no other function may start
- * in this many bytes after its end, or after that of any of its fragments. Ask when the description
- * is complete. 0 if JU_TOOL_JITDUMP is off or the description has an error, which the builder
- * keeps. Threads: the one that uses the builder. */
-JU_API size_t ju_perf_padding(ju_builder *builder, size_t size);
+/* For perf to unwind through the builder's function, no other may start in this many bytes after
+ * its end, or after the end of a fragment placed apart. Ask once the rules are complete. 0 while
+ * JU_TOOL_JITDUMP is off. Threads: the one that uses the builder. */
+JU_API size_t ju_perf_padding(const ju_builder *builder);
 
 JU_END_DECLS
 #endif

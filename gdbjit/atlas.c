@@ -1,0 +1,229 @@
+/* A debugger pays at every announcement for each image that it knows, and for each function in the
+ * image announced. So images must be few, and those that change often must be small.
+ *
+ * Images hold disjoint address ranges, since debuggers lose names where sections overlap. New code
+ * within an image's range rebuilds that image. Elsewhere it starts a new one, which takes in its
+ * neighbours while they are no larger, as a binary counter carries. Code that is laid out in order
+ * so costs two announcements a function, and each function is rewritten a few times. */
+#include "gdbjit/atlas.h"
+
+#include "gdbjit/image.h"
+
+#include <stdlib.h>
+
+static ju_writer atlas_images; /* ju_image *, by address */
+static size_t atlas_functions;
+
+/* The images from `first` to before `end`. */
+typedef struct atlas_window {
+    size_t first;
+    size_t end;
+} atlas_window;
+
+static size_t atlas_size(void) {
+    return JU_ITEM_COUNT(atlas_images, ju_image *);
+}
+
+static ju_image **atlas_slot(size_t index) {
+    return &JU_ITEMS(atlas_images, ju_image *)[index];
+}
+
+/* The image whose range holds `address`, or the empty window where one would go. */
+static atlas_window window_at(uintptr_t address) {
+    size_t first = 0;
+    for (size_t end = atlas_size(); first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if ((*atlas_slot(middle))->high <= address)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return (atlas_window){first,
+                          first + (first < atlas_size() && (*atlas_slot(first))->low <= address)};
+}
+
+static ju_image *image_in(atlas_window window) {
+    return window.first < window.end ? *atlas_slot(window.first) : NULL;
+}
+
+/* The most functions in an image. A square root keeps both the size and the number low. */
+static size_t image_capacity(size_t functions) {
+    size_t capacity = 256;
+    while (capacity < JU_MAX_IMAGE_MEMBERS && capacity * capacity / 16 < functions)
+        capacity *= 2;
+    return capacity;
+}
+
+/* Code in random order keeps starting small images between large ones. Past a few of those, size is
+ * no reason to stay apart. */
+static bool atlas_is_crowded(size_t capacity) {
+    return atlas_size() > 24 + 2 * atlas_functions / capacity;
+}
+
+static atlas_window take_in_neighbours(atlas_window window, size_t count, size_t capacity) {
+    count += image_in(window) ? image_in(window)->live : 0;
+    for (;;) {
+        size_t below = window.first ? (*atlas_slot(window.first - 1))->live : SIZE_MAX;
+        size_t above = window.end < atlas_size() ? (*atlas_slot(window.end))->live : SIZE_MAX;
+        size_t smaller = below <= above ? below : above;
+        if (smaller == SIZE_MAX || count + smaller > capacity ||
+            (smaller > count && !atlas_is_crowded(capacity)))
+            return window;
+        count += smaller;
+        if (below <= above)
+            window.first--;
+        else
+            window.end++;
+    }
+}
+
+/* The window's live records and the new ones, by address. */
+static void merge_records(ju_writer *out, atlas_window window, const ju_record *const *added,
+                          size_t count) {
+    size_t next = 0;
+    for (size_t index = window.first; index < window.end; index++) {
+        const ju_image *image = *atlas_slot(index);
+        for (uint32_t i = image->all.first; i < image->all.end; i++) {
+            const ju_image_member *member = &image->members[i];
+            while (next < count && JU_LOAD(added[next]->start) < member->start)
+                ju_put_uint(out, (uintptr_t)added[next++], sizeof(uintptr_t));
+            if (member->record)
+                ju_put_uint(out, (uintptr_t)member->record, sizeof(uintptr_t));
+        }
+    }
+    while (next < count)
+        ju_put_uint(out, (uintptr_t)added[next++], sizeof(uintptr_t));
+}
+
+/* Makes the window `count` slots wide, within the capacity that the vector has. */
+static void resize_window(atlas_window window, size_t count) {
+    size_t after = atlas_size() - window.end;
+    memmove(atlas_slot(window.first + count), atlas_slot(window.end), after * sizeof(ju_image *));
+    atlas_images.size = (window.first + count + after) * sizeof(ju_image *);
+}
+
+static bool reserve_atlas_slots(size_t count) {
+    size_t size = atlas_images.size;
+    bool reserved = ju_put_space(&atlas_images, count * sizeof(ju_image *));
+    atlas_images.size = size;
+    atlas_images.failed = false;
+    return reserved;
+}
+
+/* Shares the records evenly among `pieces` images, chained by `next`. */
+static ju_status build_images(const ju_writer *records, size_t pieces, ju_image **chain) {
+    const ju_record *const *next = JU_ITEMS(*records, const ju_record *);
+    size_t left = JU_ITEM_COUNT(*records, const ju_record *);
+    for (; pieces; pieces--, chain = &(*chain)->next) {
+        size_t count = left / pieces;
+        ju_status status = ju_new_image(next, count, chain);
+        if (status)
+            return status;
+        next += count;
+        left -= count;
+    }
+    return JU_OK;
+}
+
+static void free_image_chain(ju_image *chain) {
+    for (ju_image *next; chain; chain = next) {
+        next = chain->next;
+        ju_free_image(chain);
+    }
+}
+
+/* Replaces the window's images with ones that also hold `added`, or changes nothing. */
+static ju_status rebuild_window(atlas_window window, const ju_record *const *added, size_t count,
+                                size_t capacity) {
+    ju_writer records = {0};
+    merge_records(&records, window, added, count);
+    size_t pieces = (JU_ITEM_COUNT(records, const ju_record *) + capacity - 1) / capacity;
+    ju_image *chain = NULL;
+    ju_status status = records.failed || !reserve_atlas_slots(pieces)
+                           ? ju_fail_memory()
+                           : build_images(&records, pieces, &chain);
+    ju_writer_free(&records);
+    if (status) {
+        free_image_chain(chain);
+        return status;
+    }
+    /* The old ones go first: lldb forgets an address when any image that has it goes. */
+    for (size_t index = window.first; index < window.end; index++)
+        ju_free_image(*atlas_slot(index));
+    resize_window(window, pieces);
+    for (size_t index = window.first; chain; chain = chain->next) {
+        *atlas_slot(index++) = chain;
+        ju_list_entry(&chain->entry);
+    }
+    atlas_functions += count;
+    return JU_OK;
+}
+
+static int compare_record_starts(const void *left, const void *right) {
+    uintptr_t a = JU_LOAD((*(const ju_record *const *)left)->start);
+    uintptr_t b = JU_LOAD((*(const ju_record *const *)right)->start);
+    return (a > b) - (a < b);
+}
+
+ju_status ju_atlas_add(const ju_record **records, size_t count) {
+    if (count > 1)
+        qsort(records, count, sizeof(const ju_record *), compare_record_starts);
+    size_t capacity = image_capacity(atlas_functions + count);
+    ju_status status = JU_OK;
+    for (size_t first = 0, end = 0; first < count && !status; first = end) {
+        atlas_window window = window_at(JU_LOAD(records[first]->start));
+        uintptr_t bound = window.end < atlas_size() ? (*atlas_slot(window.end))->low : UINTPTR_MAX;
+        while (end < count && JU_LOAD(records[end]->start) < bound)
+            end++;
+        window = take_in_neighbours(window, end - first, capacity);
+        status = rebuild_window(window, records + first, end - first, capacity);
+    }
+    return status;
+}
+
+bool ju_atlas_has(const ju_record *record) {
+    const ju_image *image = image_in(window_at(JU_LOAD(record->start)));
+    return image && ju_image_member_of(image, record);
+}
+
+ju_status ju_atlas_avoid(const ju_record *record) {
+    atlas_window window = window_at(JU_LOAD(record->start));
+    const ju_image *image = image_in(window);
+    if (!image || !ju_image_claims(image, JU_LOAD(record->start)))
+        return JU_OK;
+    return rebuild_window(window, NULL, 0, JU_MAX_IMAGE_MEMBERS);
+}
+
+void ju_atlas_remove(uint32_t first) {
+    ju_image *changed = NULL;
+    JU_EACH_RECORD (record, ju_record_at(first)) {
+        atlas_window window = window_at(JU_LOAD(record->start));
+        ju_image *image = image_in(window);
+        ju_image_member *member = image ? ju_image_member_of(image, record) : NULL;
+        if (!member)
+            continue;
+        if (image->entry.is_listed) {
+            ju_unlist_entry(&image->entry);
+            image->next = changed;
+            changed = image;
+        }
+        ju_erase_member(image, member);
+        atlas_functions--;
+        if (!image->live)
+            resize_window(window, 0);
+    }
+    for (ju_image *next; changed; changed = next) {
+        next = changed->next;
+        if (changed->live)
+            ju_list_entry(&changed->entry);
+        else
+            ju_free_image(changed);
+    }
+}
+
+void ju_atlas_clear(void) {
+    for (size_t index = 0; index < atlas_size(); index++)
+        ju_free_image(*atlas_slot(index));
+    ju_writer_free(&atlas_images);
+    atlas_functions = 0;
+}

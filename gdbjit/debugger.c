@@ -1,0 +1,111 @@
+#include "gdbjit/debugger.h"
+
+#include "arch/host.h"
+#include "base/error.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/writer.h"
+#include "gdbjit/atlas.h"
+#include "gdbjit/list.h"
+
+#include <link.h>
+
+struct ju_debug_object {
+    ju_debug_entry entry;
+    uint8_t elf[];
+};
+
+static ju_map debug_objects; /* by their batches' first records */
+
+ju_status ju_new_debug_object(const void *elf, size_t size, ju_debug_object **object) {
+    ElfW(Ehdr) header;
+    if (!elf || size < sizeof header || memcmp(elf, ELFMAG, SELFMAG) != 0)
+        return ju_fail(JU_ERR_MALFORMED, "the debug object does not begin with an ELF header");
+    memcpy(&header, elf, sizeof header);
+    if (header.e_ident[EI_CLASS] != JU_HOST_ELF_CLASS ||
+        header.e_machine != JU_HOST_CPU.elf_machine)
+        return ju_fail(JU_ERR_ARGUMENT, "the debug object is not for %s", JU_HOST_CPU.name);
+    if (header.e_shoff > size || header.e_shnum > (size - header.e_shoff) / sizeof(ElfW(Shdr)))
+        return ju_fail(JU_ERR_TRUNCATED, "the debug object ends before its section headers do");
+    *object = size < SIZE_MAX / 2 ? ju_allocate(sizeof **object + size) : NULL;
+    if (!*object)
+        return ju_fail_memory();
+    (*object)->entry = (ju_debug_entry){.elf = memcpy((*object)->elf, elf, size), .size = size};
+    return JU_OK;
+}
+
+void ju_free_debug_object(ju_debug_object *object) {
+    if (object)
+        ju_free(object, sizeof *object + (size_t)object->entry.size);
+}
+
+ju_status ju_adopt_debug_object(uint32_t first, ju_debug_object *object) {
+    return ju_map_add(&debug_objects, first, (uintptr_t)object) ? JU_OK : ju_fail_memory();
+}
+
+static ju_debug_object *debug_object_of(uint32_t first) {
+    size_t probes = 0;
+    return ju_pointer(ju_map_next(&debug_objects, first, &probes));
+}
+
+/* Shows the batch's object, or else appends its records that are not shown to `missing`. */
+static ju_status gather_batch(uint32_t first, ju_writer *missing) {
+    ju_debug_object *object = debug_object_of(first);
+    JU_EACH_RECORD (record, ju_record_at(first)) {
+        ju_status status = object ? ju_atlas_avoid(record) : JU_OK;
+        if (status)
+            return status;
+        if (!object && !ju_atlas_has(record))
+            ju_put_uint(missing, (uintptr_t)record, sizeof(uintptr_t));
+    }
+    if (object)
+        ju_list_entry(&object->entry);
+    return missing->failed ? ju_fail_memory() : JU_OK;
+}
+
+/* The batches that begin from `first` to `last`. */
+static ju_status show_batches(uint32_t first, uint32_t last) {
+    ju_writer missing = {0};
+    ju_status status = JU_OK;
+    for (uint32_t index = first; index <= last && !status; index++)
+        if (ju_begins_live_batch(index))
+            status = gather_batch(index, &missing);
+    if (status == JU_OK)
+        status = ju_atlas_add(JU_ITEMS(missing, const ju_record *),
+                              JU_ITEM_COUNT(missing, const ju_record *));
+    ju_writer_free(&missing);
+    return status;
+}
+
+ju_status ju_debugger_show(uint32_t first) {
+    return show_batches(first, first);
+}
+
+ju_status ju_debugger_show_all(void) {
+    return show_batches(1, JU_LOAD(ju_records.end));
+}
+
+void ju_debugger_hide(uint32_t first) {
+    ju_debug_object *object = debug_object_of(first);
+    if (object) {
+        ju_map_remove(&debug_objects, first, (uintptr_t)object);
+        ju_unlist_entry(&object->entry);
+        ju_free_debug_object(object);
+    } else {
+        ju_atlas_remove(first);
+    }
+}
+
+void ju_debugger_hide_all(void) {
+    ju_atlas_clear();
+    for (size_t i = 0; i < debug_objects.capacity; i++) {
+        ju_debug_object *object = ju_pointer(debug_objects.entries[i].value);
+        if (object)
+            ju_unlist_entry(&object->entry);
+    }
+}
+
+void ju_debugger_forget(void) {
+    ju_atlas_clear();
+    ju_map_free(&debug_objects);
+}

@@ -1,0 +1,58 @@
+/* An ELF image of functions that are neighbours in memory. Callers hold the lock.
+ *
+ * Removal may not allocate, so a function is erased where it stands: its symbol, FDE, entry and
+ * lines become filler, and the ranges that ended with it draw back to the nearest live function. */
+#ifndef JU_GDBJIT_IMAGE_H
+#define JU_GDBJIT_IMAGE_H
+
+#include "gdbjit/debug_info.h"
+#include "gdbjit/list.h"
+
+typedef struct ju_image_member {
+    const ju_record *record; /* NULL once erased */
+    uintptr_t start;
+    uint32_t fde; /* its offset in .eh_frame, or 0 for none */
+    ju_debug_place dwarf;
+    uint32_t section; /* these two index the image's ranges */
+    uint32_t unit;
+} ju_image_member;
+
+/* The members from `first` to before `end`. The outer two are live, unless it is empty. */
+typedef struct ju_image_range {
+    uint32_t first;
+    uint32_t end;
+    uint32_t offset; /* a section's number, or where a unit's address is in .debug_info */
+} ju_image_range;
+
+/* Each member may need a section, and ELF numbers those in 16 bits. */
+enum { JU_MAX_IMAGE_MEMBERS = 1 << 14 };
+
+typedef struct ju_image {
+    ju_debug_entry entry;
+    uintptr_t low; /* the bounds of the live members */
+    uintptr_t high;
+    size_t live;
+    ju_image_range all;
+    ju_image_member *members; /* by address */
+    ju_image_range *ranges;
+    uint8_t *elf;
+    size_t allocated;
+    struct ju_image *next; /* for the caller */
+} ju_image;
+
+/* `records` are live and sorted by address; there is at least one. The image is not listed. */
+ju_status ju_new_image(const ju_record *const *records, size_t count, ju_image **image);
+
+/* Also unlists it. */
+void ju_free_image(ju_image *image);
+
+/* The member for `record`, or NULL. */
+ju_image_member *ju_image_member_of(const ju_image *image, const ju_record *record);
+
+/* Whether a section covers `address`, which is within the image's bounds. */
+bool ju_image_claims(const ju_image *image, uintptr_t address);
+
+/* The image is not listed. */
+void ju_erase_member(ju_image *image, ju_image_member *member);
+
+#endif

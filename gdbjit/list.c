@@ -1,0 +1,62 @@
+#include "gdbjit/list.h"
+
+#include "base/compiler.h"
+
+enum { JIT_NOACTION, JIT_REGISTER_FN, JIT_UNREGISTER_FN };
+
+/* Another JIT may define the same two names. The shared library exports its own under its symbol
+ * version, so that they survive stripping; elsewhere they are local, and cannot clash. */
+#ifdef JU_SHARED_CORE
+#define DEBUGGER_SYMBOL __attribute__((visibility("protected")))
+#else
+#define DEBUGGER_SYMBOL static __attribute__((used))
+#endif
+#define JU_UNIT_DEFINES_DEBUGGER_PAIR
+
+DEBUGGER_SYMBOL ju_debug_descriptor __jit_debug_descriptor = {.version = 1};
+DEBUGGER_SYMBOL void __jit_debug_register_code(void);
+
+/* The operand keeps a linker from folding it with another empty function. */
+JU_NOINLINE void __jit_debug_register_code(void) {
+    __asm__ volatile("" : : "r"(&__jit_debug_descriptor) : "memory");
+}
+
+static ju_debug_list list_in_use = {&__jit_debug_descriptor, __jit_debug_register_code};
+
+void ju_use_list(ju_debug_list list) {
+    list_in_use = list.descriptor
+                      ? list
+                      : (ju_debug_list){&__jit_debug_descriptor, __jit_debug_register_code};
+}
+
+static void announce_entry(ju_debug_entry *entry, uint32_t action) {
+    ju_debug_descriptor *descriptor = list_in_use.descriptor;
+    descriptor->relevant = entry;
+    descriptor->action = action;
+    list_in_use.announce();
+    descriptor->action = JIT_NOACTION;
+    descriptor->relevant = NULL;
+}
+
+void ju_list_entry(ju_debug_entry *entry) {
+    if (entry->is_listed)
+        return;
+    entry->is_listed = true;
+    entry->previous = NULL;
+    entry->next = list_in_use.descriptor->first;
+    if (entry->next)
+        entry->next->previous = entry;
+    atomic_signal_fence(memory_order_release); /* a debugger can attach at any instruction */
+    list_in_use.descriptor->first = entry;
+    announce_entry(entry, JIT_REGISTER_FN);
+}
+
+void ju_unlist_entry(ju_debug_entry *entry) {
+    if (!entry->is_listed)
+        return;
+    entry->is_listed = false;
+    *(entry->previous ? &entry->previous->next : &list_in_use.descriptor->first) = entry->next;
+    if (entry->next)
+        entry->next->previous = entry->previous;
+    announce_entry(entry, JIT_UNREGISTER_FN);
+}

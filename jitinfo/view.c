@@ -1,0 +1,66 @@
+#include "jitinfo/view.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static bool is_control_character(char character) {
+    return (unsigned char)character < ' ' || character == 0x7f;
+}
+
+void ju_put_label(ju_writer *out, const ju_record *record) {
+    char text[32];
+    const char *name = JU_LOAD(record->name);
+    if (!*name)
+        ju_put_bytes(out, text,
+                     (size_t)snprintf(text, sizeof text, "jit_%" PRIxPTR, JU_LOAD(record->start)));
+    while (*name) {
+        size_t plain = 0;
+        while (!is_control_character(name[plain]))
+            plain++;
+        ju_put_bytes(out, name, plain);
+        name += plain;
+        if (*name)
+            ju_put_bytes(out, text, (size_t)snprintf(text, sizeof text, "\\x%02x", *name++));
+    }
+    unsigned number = ju_fragment_number(record);
+    if (number)
+        ju_put_bytes(out, text, (size_t)snprintf(text, sizeof text, ".part%u", number));
+}
+
+ju_status ju_view_frame(const ju_record *record, ju_writer *programs, ju_fde *frame) {
+    ju_writer_clear(programs);
+    ju_status status = ju_decode_record(record, JU_LOAD(record->id), frame);
+    if (status || (status = ju_detach_programs(programs, frame, NULL)))
+        return status;
+    frame->cie.personality = frame->lsda = (ju_encoded_pointer){0};
+    return programs->failed ? JU_ERR_MEMORY : JU_OK;
+}
+
+static size_t count_lines_up_to(const ju_line *lines, size_t count, uint64_t offset) {
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (lines[middle].offset <= offset)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+ju_line_view ju_view_lines(const ju_record *record) {
+    const ju_detail *detail = JU_LOAD(record->detail);
+    if (!detail)
+        return (ju_line_view){0};
+    ju_span file = detail->lists[JU_LIST_FILE];
+    ju_span all = detail->lists[JU_LIST_LINES];
+    const ju_line *lines = JU_SPAN_ITEMS(detail, all, ju_line);
+    uint32_t base = ju_fragment_offset(detail, ju_fragment_number(record));
+    size_t first = count_lines_up_to(lines, all.count, base);
+    first -= first > 0;
+    size_t end = count_lines_up_to(lines, all.count, (uint64_t)base + JU_LOAD(record->size) - 1);
+    return (ju_line_view){.file = file.count ? JU_SPAN_ITEMS(detail, file, char) : "jit",
+                          .lines = lines + first,
+                          .count = end - first,
+                          .base = base};
+}

@@ -1,0 +1,265 @@
+/* jit-<pid>.dump, from which `perf inject --jit` makes an ELF file for each piece of code.
+ *
+ * Lines and unwind rules belong to the next load, so a piece's records go out in one write. There
+ * is no record for removal: a later load at the same address takes over. A move is a new load too,
+ * since the format's own record for that loses the rules. */
+#include "arch/host.h"
+#include "base/dwarf_constants.h"
+#include "jitinfo/table.h"
+#include "perfjit/file.h"
+#include "perfjit/perf.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { JIT_CODE_LOAD = 0, JIT_CODE_DEBUG_INFO = 2, JIT_CODE_UNWINDING_INFO = 4 };
+
+enum {
+    JITDUMP_MAGIC = 0x4a695444,
+    JITDUMP_VERSION = 1,
+    JITDUMP_HEADER_SIZE = 40,
+    JITDUMP_LARGEST_PIECE = 1 << 30, /* of code, and of lines: sizes and distances have 32 bits */
+    JITDUMP_LINE_SIZE = 16,          /* without the file's name */
+    JITDUMP_ALIGNMENT = 8,
+    JITDUMP_POINTERS = DW_EH_PE_pcrel | DW_EH_PE_sdata4
+};
+
+static ju_perf_file jitdump_file;
+static void *jitdump_marker;
+static uint64_t jitdump_loads;
+
+/* Fragments of a function that follow each other in memory. They are loaded as one, since there is
+ * no room between them for what perf claims. */
+typedef struct dump_piece {
+    const ju_record *first;
+    const ju_record *end; /* the batch's record after its last, or NULL */
+    uintptr_t start;
+    size_t size;
+    uint64_t time;
+} dump_piece;
+
+#define EACH_FRAGMENT(record, piece)                                                               \
+    for (const ju_record *record = (piece)->first; (record) != (piece)->end;                       \
+         (record) = ju_record_at((record)->next))
+
+typedef struct dump_buffers {
+    ju_writer records;
+    ju_writer unwind;
+    ju_writer programs;
+    ju_writer search_table; /* int32_t pairs: a fragment's offset, and its FDE's */
+} dump_buffers;
+
+static uint64_t jitdump_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static ju_status write_dump_header(void) {
+    ju_writer header = {0};
+    ju_put_uint(&header, JITDUMP_MAGIC, 4);
+    ju_put_uint(&header, JITDUMP_VERSION, 4);
+    ju_put_uint(&header, JITDUMP_HEADER_SIZE, 4);
+    ju_put_uint(&header, JU_HOST_CPU.elf_machine, 4);
+    ju_put_uint(&header, 0, 4);
+    ju_put_uint(&header, (uint64_t)getpid(), 4);
+    ju_put_uint(&header, jitdump_time(), 8);
+    ju_put_uint(&header, 0, 8); /* flags */
+    ju_status status = ju_append_to_perf_file(&jitdump_file, &header, 0, 0);
+    ju_writer_free(&header);
+    return status;
+}
+
+/* perf learns of the file by seeing it mapped as code. */
+static ju_status mark_jitdump(void) {
+    jitdump_marker = mmap(NULL, JITDUMP_HEADER_SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE,
+                          jitdump_file.descriptor, 0);
+    if (jitdump_marker != MAP_FAILED)
+        return JU_OK;
+    return ju_fail(JU_ERR_SYSTEM, "cannot map %s as code (set JITDUMPDIR to another place): %s",
+                   jitdump_file.name, strerror(errno));
+}
+
+ju_status ju_open_jitdump(void) {
+    if (jitdump_file.is_open)
+        return JU_OK;
+    const char *directory = secure_getenv("JITDUMPDIR");
+    if (!directory || !*directory)
+        directory = "/tmp";
+    ju_status status = ju_create_perf_file(&jitdump_file, directory, "jit-", ".dump");
+    if (status == JU_OK && ((status = write_dump_header()) || (status = mark_jitdump())))
+        ju_abandon_perf_file(&jitdump_file, directory);
+    return status;
+}
+
+void ju_close_jitdump(void) {
+    if (jitdump_file.is_open)
+        munmap(jitdump_marker, JITDUMP_HEADER_SIZE);
+    ju_close_perf_file(&jitdump_file);
+}
+
+static size_t begin_dump_record(ju_writer *out, unsigned kind, const dump_piece *piece) {
+    size_t start = out->size;
+    ju_put_uint(out, kind, 4);
+    ju_put_uint(out, 0, 4);
+    ju_put_uint(out, piece->time, 8);
+    return start;
+}
+
+static void end_dump_record(ju_writer *out, size_t start, size_t code_size) {
+    ju_patch_uint(out, start + 4, out->size - start + code_size, 4);
+}
+
+static void put_dump_line(ju_writer *out, uintptr_t address, uint32_t line, const char *file) {
+    ju_put_uint(out, address, 8);
+    ju_put_uint(out, line, 4);
+    ju_put_uint(out, 0, 4); /* the discriminator */
+    ju_put_string(out, file);
+}
+
+static ju_status put_dump_lines(ju_writer *out, const dump_piece *piece) {
+    uint64_t count = 0;
+    EACH_FRAGMENT (record, piece)
+        count += ju_view_lines(record).count;
+    if (!count)
+        return JU_OK;
+    const char *file = ju_view_lines(piece->first).file;
+    if (count * (JITDUMP_LINE_SIZE + strlen(file)) > JITDUMP_LARGEST_PIECE)
+        return ju_fail(JU_ERR_LIMIT, "the lines of \"%.80s\" would take over 1 GiB of a jitdump",
+                       JU_LOAD(piece->first->name));
+
+    size_t start = begin_dump_record(out, JIT_CODE_DEBUG_INFO, piece);
+    ju_put_uint(out, piece->start, 8);
+    ju_put_uint(out, count + 1, 8);
+    uint32_t line = 0;
+    EACH_FRAGMENT (record, piece) {
+        ju_line_view view = ju_view_lines(record);
+        for (size_t i = 0; i < view.count; i++) {
+            line = view.lines[i].line;
+            put_dump_line(out, JU_LOAD(record->start) + ju_line_offset(&view, i), line, file);
+        }
+    }
+    put_dump_line(out, piece->start + piece->size, line, file); /* or the last has no length */
+    end_dump_record(out, start, 0);
+    return JU_OK;
+}
+
+/* Encodes .eh_frame and then .eh_frame_hdr as if they stood `distance` bytes after the code's
+ * start, as perf takes them to. Returns the size of the second, or 0 if the rules do not decode. */
+static size_t encode_dump_unwind(dump_buffers *buffers, const dump_piece *piece, size_t distance) {
+    ju_writer *out = &buffers->unwind;
+    ju_writer *table = &buffers->search_table;
+    ju_writer_clear(out);
+    ju_writer_clear(table);
+    EACH_FRAGMENT (record, piece) {
+        ju_fde frame;
+        ju_status status = ju_view_frame(record, &buffers->programs, &frame);
+        out->failed |= status == JU_ERR_MEMORY;
+        if (status)
+            return 0;
+        size_t cie = out->size;
+        ju_put_cie(out, &frame, JITDUMP_POINTERS);
+        ju_put_uint(table, frame.start - piece->start - distance, 4);
+        ju_put_uint(table, out->size, 4);
+        ju_put_fde(out, &frame, cie, JITDUMP_POINTERS, (uint64_t)piece->start + distance);
+    }
+    ju_put_uint(out, 0, 4);
+
+    size_t header = out->size;
+    ju_put_u8(out, 1);
+    ju_put_u8(out, JITDUMP_POINTERS);
+    ju_put_u8(out, DW_EH_PE_udata4);
+    ju_put_u8(out, DW_EH_PE_datarel | DW_EH_PE_sdata4);
+    ju_put_uint(out, -out->size, 4);
+    ju_put_uint(out, JU_ITEM_COUNT(*table, uint32_t) / 2, 4);
+    for (size_t i = 0; i < JU_ITEM_COUNT(*table, uint32_t); i++)
+        ju_put_uint(out, JU_ITEMS(*table, uint32_t)[i] - header, 4);
+    out->failed |= table->failed;
+    return out->size - header;
+}
+
+/* perf gives the bytes after the code to its rules, and takes them from any function that is there.
+ * So where there is one, the rules are left out and both keep their names. */
+static void put_dump_unwind(dump_buffers *buffers, const dump_piece *piece) {
+    ju_writer *out = &buffers->records;
+    size_t distance = ju_align_up(piece->size, JITDUMP_ALIGNMENT);
+    size_t header_size = encode_dump_unwind(buffers, piece, distance);
+    size_t size = buffers->unwind.size;
+    uintptr_t end = piece->start + piece->size;
+    size_t claimed = distance - piece->size + size;
+    out->failed |= buffers->unwind.failed;
+    if (!header_size || out->failed || size > JITDUMP_LARGEST_PIECE / 2 ||
+        claimed > UINTPTR_MAX - end || ju_table_overlap(end, claimed))
+        return;
+    size_t start = begin_dump_record(out, JIT_CODE_UNWINDING_INFO, piece);
+    ju_put_uint(out, size, 8);
+    ju_put_uint(out, header_size, 8);
+    ju_put_uint(out, size, 8); /* how much of it counts as mapped */
+    ju_put_bytes(out, buffers->unwind.bytes, size);
+    ju_put_padding(out, start, JITDUMP_ALIGNMENT);
+    end_dump_record(out, start, 0);
+}
+
+size_t ju_jitdump_padding(const ju_builder *builder) {
+    /* The most that ju_put_cie and ju_put_fde add to a program, with padding; and the rest. */
+    enum { CIE = 27, FDE = 24, TABLE_ENTRY = 8, TERMINATOR = 4, TABLE_HEADER = 12 };
+    size_t each = CIE + builder->frame.cie.program.size + FDE + TABLE_ENTRY;
+    return JITDUMP_ALIGNMENT - 1 + ju_fragment_count(builder) * each + builder->program.size +
+           TERMINATOR + TABLE_HEADER;
+}
+
+static ju_status write_dump_piece(dump_buffers *buffers, const dump_piece *piece) {
+    ju_writer *out = &buffers->records;
+    if (piece->size > JITDUMP_LARGEST_PIECE)
+        return ju_fail(JU_ERR_LIMIT, "\"%.80s\" is over 1 GiB, too large for a jitdump",
+                       JU_LOAD(piece->first->name));
+    ju_status status = put_dump_lines(out, piece);
+    if (status)
+        return status;
+    put_dump_unwind(buffers, piece);
+
+    size_t start = begin_dump_record(out, JIT_CODE_LOAD, piece);
+    ju_put_uint(out, (uint64_t)getpid(), 4);
+    ju_put_uint(out, (uint64_t)syscall(SYS_gettid), 4);
+    ju_put_uint(out, piece->start, 8); /* where it runs */
+    ju_put_uint(out, piece->start, 8); /* where it was read */
+    ju_put_uint(out, piece->size, 8);
+    ju_put_uint(out, jitdump_loads++, 8);
+    ju_put_label(out, piece->first);
+    ju_put_u8(out, 0);
+    end_dump_record(out, start, piece->size);
+    return ju_append_to_perf_file(&jitdump_file, out, piece->start, piece->size);
+}
+
+static dump_piece piece_from(const ju_record *first) {
+    dump_piece piece = {
+        .first = first, .end = first, .start = JU_LOAD(first->start), .time = jitdump_time()};
+    do {
+        piece.size += JU_LOAD(piece.end->size);
+        piece.end = ju_record_at(piece.end->next);
+    } while (piece.end && ju_fragment_number(piece.end) &&
+             JU_LOAD(piece.end->start) == piece.start + piece.size);
+    return piece;
+}
+
+ju_status ju_write_jitdump(uint32_t first) {
+    dump_buffers buffers = {0};
+    ju_status status = JU_OK;
+    /* A piece that is too large does not hold up the others. */
+    for (const ju_record *next = ju_record_at(first);
+         next && (!status || status == JU_ERR_LIMIT);) {
+        dump_piece piece = piece_from(next);
+        ju_status result = write_dump_piece(&buffers, &piece);
+        status = result ? result : status;
+        next = piece.end;
+    }
+    ju_writer_free(&buffers.records);
+    ju_writer_free(&buffers.unwind);
+    ju_writer_free(&buffers.programs);
+    ju_writer_free(&buffers.search_table);
+    return status;
+}

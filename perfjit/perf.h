@@ -1,0 +1,21 @@
+/* The two files that perf reads. Callers hold the lock.
+ *
+ * Opening an open file does nothing. `first` is the index of a live batch's first record. Only a
+ * forked child closes a file, since it could not be created again. */
+#ifndef JU_PERFJIT_PERF_H
+#define JU_PERFJIT_PERF_H
+
+#include "jitinfo/view.h"
+
+ju_status ju_open_perf_map(void);
+ju_status ju_write_perf_map(uint32_t first);
+void ju_close_perf_map(void);
+
+ju_status ju_open_jitdump(void);
+ju_status ju_write_jitdump(uint32_t first);
+void ju_close_jitdump(void);
+
+/* At least what perf will claim after any fragment of the builder's function. Needs no lock. */
+size_t ju_jitdump_padding(const ju_builder *builder);
+
+#endif

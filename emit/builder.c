@@ -38,8 +38,10 @@ void ju_builder_free(ju_builder *builder) {
 
 void ju_enter_function(ju_builder *builder) {
     const ju_cpu *cpu = builder->cpu;
-    int64_t depth = cpu->call_pushes_return_address ? cpu->word_size : 0;
-    builder->state = (ju_frame_state){.cfa_register = cpu->sp, .cfa_offset = depth, .depth = depth};
+    ju_frame_state *state = &builder->state;
+    memset(state, 0, offsetof(ju_frame_state, saved_at));
+    state->cfa_register = cpu->sp;
+    state->cfa_offset = state->depth = cpu->call_pushes_return_address ? cpu->word_size : 0;
     builder->function.remembered_count = 0;
 }
 

@@ -13,6 +13,7 @@ typedef struct ju_frame_state {
     int64_t cfa_offset;
     int64_t depth; /* CFA - sp */
     ju_register_set saved;
+    int32_t saved_at[JU_MAX_REGISTERS]; /* from the CFA, for the registers in `saved` */
 } ju_frame_state;
 
 typedef struct ju_depth_mark {
@@ -75,7 +76,6 @@ struct ju_builder {
 
     ju_frame_state state;
     ju_frame_state remembered[JU_MAX_REMEMBERED_STATES];
-    int32_t saved_at[JU_MAX_REGISTERS]; /* from the CFA, for the registers in state.saved */
     char message[JU_MESSAGE_SIZE];
 };
 

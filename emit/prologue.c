@@ -41,8 +41,8 @@ void ju_emit_push(ju_builder *builder, size_t at, ju_reg reg) {
 void ju_emit_pop(ju_builder *builder, size_t at, ju_reg reg) {
     if (!begin_register_step(builder, at, reg))
         return;
-    bool from_its_slot =
-        ju_set_has(&builder->state.saved, reg) && builder->saved_at[reg] == -builder->state.depth;
+    bool from_its_slot = ju_set_has(&builder->state.saved, reg) &&
+                         builder->state.saved_at[reg] == -builder->state.depth;
     set_stack_depth(builder, builder->state.depth - builder->cpu->word_size);
     if (from_its_slot)
         release_register(builder, reg);

@@ -73,7 +73,7 @@ void ju_define_rule(ju_builder *builder, ju_reg reg, ju_rule_kind kind, int64_t 
     ju_put_rule(&builder->program, reg, kind, encoded);
     if (kind == JU_RULE_OFFSET) {
         ju_set_add(&builder->state.saved, reg);
-        builder->saved_at[reg] = (int32_t)operand;
+        builder->state.saved_at[reg] = (int32_t)operand;
     } else {
         ju_set_remove(&builder->state.saved, reg);
     }

@@ -11,6 +11,21 @@ const ju_cpu *ju_cpu_of(ju_arch arch) {
     return (size_t)arch < JU_COUNT(cpus) ? cpus[arch] : NULL;
 }
 
+ju_register_set ju_all_registers(const ju_cpu *cpu) {
+    ju_register_set all = {{0}};
+    for (ju_reg reg = 0; reg < JU_MAX_REGISTERS; reg++)
+        if (cpu->register_names[reg] && !ju_is_pc_column(cpu, reg))
+            ju_set_add(&all, reg);
+    return all;
+}
+
+size_t ju_context_offset(const ju_cpu *cpu, ju_reg reg) {
+    const ju_context_run *run = cpu->context_runs;
+    while (reg - run->first >= run->count)
+        run++;
+    return run->offset + (size_t)(reg - run->first) * run->stride;
+}
+
 ju_arch ju_host_arch(void) {
     return JU_HOST_CPU.arch;
 }

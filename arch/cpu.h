@@ -76,6 +76,17 @@ extern JU_HIDDEN const ju_cpu ju_cpu_x86_64, ju_cpu_aarch64;
 /* NULL for an unknown value. */
 const ju_cpu *ju_cpu_of(ju_arch arch);
 
+/* Where calls push the return address, its column is no register but the pc. */
+static inline bool ju_is_pc_column(const ju_cpu *cpu, ju_reg reg) {
+    return reg == cpu->return_column && cpu->call_pushes_return_address;
+}
+
+/* All that have a name, except a column that stands for the pc. */
+ju_register_set ju_all_registers(const ju_cpu *cpu);
+
+/* Where an integer register is in a ucontext_t. */
+size_t ju_context_offset(const ju_cpu *cpu, ju_reg reg);
+
 static inline uint64_t ju_word_mask(const ju_cpu *cpu) {
     return cpu->word_size == 8 ? UINT64_MAX : UINT32_MAX;
 }

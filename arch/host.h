@@ -3,8 +3,11 @@
  * JU_HOST_CPU, JU_HOST_SP, JU_HOST_FP
  *     Its record, and two of its fields as constants for the hot paths.
  *
+ * JU_HOST_EACH_SAVED(X)
+ *     X(assembler's name, number) for each callee-saved register.
+ *
  * JU_CAPTURING_ENTRY(name, target, count)
- *     The assembly of a function `name` with `count` (0 to 3) word arguments. It calls `target`
+ *     The assembly of a function `name` with `count` (0 to 4) word arguments. It calls `target`
  * with them and then a ju_registers * that holds its caller's pc, sp and callee-saved registers,
  * and returns what that does. Its CFI says that the registers are saved in that block, and they are
  *     reloaded from it.

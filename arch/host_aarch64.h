@@ -19,7 +19,7 @@ static inline uint64_t ju_host_strip(uint64_t pc) {
 #define A64_BTI_C "hint 34\n"
 #define A64_BTI_J "hint 36\n"
 #define A64_BTI_JC "hint 38\n"
-#define A64_EACH(X) \
+#define JU_HOST_EACH_SAVED(X) \
     X(x19, 19) X(x20, 20) X(x21, 21) X(x22, 22) X(x23, 23) X(x24, 24) X(x25, 25) X(x26, 26) \
     X(x27, 27) X(x28, 28) X(x29, 29) \
     X(d8, 72) X(d9, 73) X(d10, 74) X(d11, 75) X(d12, 76) X(d13, 77) X(d14, 78) X(d15, 79)
@@ -30,9 +30,9 @@ static inline uint64_t ju_host_strip(uint64_t pc) {
 #define A64_RELOAD(name, reg) "ldr " #name ", [sp, " JU_ASM_VALUE(reg) "]\n.cfi_restore " #reg "\n"
 #define A64_ENTER \
     "sub sp, sp, " A64_FRAME_SIZE "\n.cfi_def_cfa_offset " A64_FRAME_SIZE "\n" \
-    A64_SAVE(x30, 30) A64_EACH(A64_SAVE)
+    A64_SAVE(x30, 30) JU_HOST_EACH_SAVED(A64_SAVE)
 #define A64_LEAVE \
-    A64_EACH(A64_RELOAD) A64_RELOAD(x30, 30) \
+    JU_HOST_EACH_SAVED(A64_RELOAD) A64_RELOAD(x30, 30) \
     "add sp, sp, " A64_FRAME_SIZE "\n.cfi_def_cfa_offset 0\nret\n"
 
 #define A64_CAPTURE_AND_CALL(target, count) \
@@ -54,13 +54,13 @@ static inline uint64_t ju_host_strip(uint64_t pc) {
 
 #define A64_LOAD(name, reg) "ldr " #name ", [x4, " JU_ASM_VALUE(reg) "]\n"
 #define A64_SAVED_IN_FRAME(name, reg) JU_ASM_SAVED_IN_FRAME(reg, JU_ASM_VALUE(reg))
-#define JU_CALLER_IS_FRAME JU_ASM_CFA_IN_FRAME JU_ASM_SAVED_IN_FRAME(30, "0") A64_EACH(A64_SAVED_IN_FRAME)
+#define JU_CALLER_IS_FRAME JU_ASM_CFA_IN_FRAME JU_ASM_SAVED_IN_FRAME(30, "0") JU_HOST_EACH_SAVED(A64_SAVED_IN_FRAME)
 
 #define JU_FRAME_CALL(name, personality, caller) \
     JU_ASM_BEGIN_HIDDEN(name) JU_ASM_PERSONALITY(personality) \
     A64_BTI_C A64_ENTER \
     "str x4, [sp]\n" \
-    A64_EACH(A64_LOAD) \
+    JU_HOST_EACH_SAVED(A64_LOAD) \
     ".cfi_remember_state\n" caller \
     "blr x3\n.cfi_restore_state\n" \
     A64_BTI_J A64_LEAVE JU_ASM_END(name)
@@ -71,7 +71,7 @@ static inline uint64_t ju_host_strip(uint64_t pc) {
     "mov x4, x0\n" \
     ".cfi_undefined 30\n" \
     "ldr x30, [x4]\n" \
-    A64_LOAD(x2, 31) A64_LOAD(x0, 0) A64_LOAD(x1, 1) A64_EACH(A64_LOAD) \
+    A64_LOAD(x2, 31) A64_LOAD(x0, 0) A64_LOAD(x1, 1) JU_HOST_EACH_SAVED(A64_LOAD) \
     "mov sp, x2\n" \
     "ret\n"
 /* clang-format on */

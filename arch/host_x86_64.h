@@ -15,11 +15,12 @@ static inline uint64_t ju_host_strip(uint64_t pc) {
 
 /* clang-format off */
 #define X64_EACH_BUT_RBP(X) X(rbx, 3) X(r12, 12) X(r13, 13) X(r14, 14) X(r15, 15)
-#define X64_EACH(X) X(rbp, 6) X64_EACH_BUT_RBP(X)
+#define JU_HOST_EACH_SAVED(X) X(rbp, 6) X64_EACH_BUT_RBP(X)
 #define X64_ARGUMENT_0 "%rdi"
 #define X64_ARGUMENT_1 "%rsi"
 #define X64_ARGUMENT_2 "%rdx"
 #define X64_ARGUMENT_3 "%rcx"
+#define X64_ARGUMENT_4 "%r8"
 
 /* The block ends at rbp. Realigning sp lets a landing come from an interrupted frame. */
 #define X64_IN_BLOCK(offset) offset " - " JU_ASM_BLOCK_SIZE "(%rbp)"
@@ -59,14 +60,14 @@ static inline uint64_t ju_host_strip(uint64_t pc) {
 #define X64_POP(name, reg) "pop %" #name "\n.cfi_adjust_cfa_offset -8\n.cfi_restore " #reg "\n"
 #define X64_LOAD(name, reg) "mov " JU_ASM_VALUE(reg) "(%r8), %" #name "\n"
 #define X64_SAVED_IN_FRAME(name, reg) JU_ASM_SAVED_IN_FRAME(reg, JU_ASM_VALUE(reg))
-#define JU_CALLER_IS_FRAME JU_ASM_CFA_IN_FRAME JU_ASM_SAVED_IN_FRAME(16, "0") X64_EACH(X64_SAVED_IN_FRAME)
+#define JU_CALLER_IS_FRAME JU_ASM_CFA_IN_FRAME JU_ASM_SAVED_IN_FRAME(16, "0") JU_HOST_EACH_SAVED(X64_SAVED_IN_FRAME)
 
 #define JU_FRAME_CALL(name, personality, caller) \
     JU_ASM_BEGIN_HIDDEN(name) JU_ASM_PERSONALITY(personality) \
     "endbr64\n" \
-    X64_EACH(X64_PUSH) \
+    JU_HOST_EACH_SAVED(X64_PUSH) \
     "push %r8\n.cfi_adjust_cfa_offset 8\n" \
-    X64_EACH(X64_LOAD) \
+    JU_HOST_EACH_SAVED(X64_LOAD) \
     ".cfi_remember_state\n" caller \
     "call *%rcx\n.cfi_restore_state\n" \
     "endbr64\n" \
@@ -80,7 +81,7 @@ static inline uint64_t ju_host_strip(uint64_t pc) {
     "mov (%r8), %rcx\n" \
     X64_LOAD(rsi, 7) X64_LOAD(rax, 0) X64_LOAD(rdx, 1) \
     ".cfi_undefined 16\n" \
-    X64_EACH(X64_LOAD) \
+    JU_HOST_EACH_SAVED(X64_LOAD) \
     "mov %rsi, %rsp\n" \
     "notrack jmp *%rcx\n"
 /* clang-format on */

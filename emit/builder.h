@@ -26,6 +26,7 @@ typedef struct ju_fragment {
     uint32_t last_rule; /* the offset of its last rule */
     ju_extent program;
     bool is_funclet;
+    bool is_called; /* a funclet's first fragment */
     bool is_placed;
     uint64_t code; /* with `size`, set for every fragment by ju_builder_finish */
     uint64_t size;

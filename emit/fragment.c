@@ -36,8 +36,10 @@ static unsigned open_fragment(ju_builder *builder, size_t at, bool is_funclet) {
     if (at == last_fragment(builder)->offset)
         return JU_REFUSE(builder, JU_ERR_ARGUMENT, "the fragment before offset %zu is empty", at);
     builder->program.size = program_end;
-    ju_fragment fragment = {
-        .offset = (uint32_t)at, .program.offset = program_end, .is_funclet = is_funclet};
+    ju_fragment fragment = {.offset = (uint32_t)at,
+                            .program.offset = program_end,
+                            .is_funclet = is_funclet,
+                            .is_called = is_funclet};
     ju_put_bytes(&builder->fragments, &fragment, sizeof fragment);
     ju_status status = ju_builder_status(builder);
     if (status)
@@ -87,8 +89,8 @@ static void repeat_row(ju_builder *builder, const ju_fragment *source, const ju_
         ju_rule_kind kind = row->kind[reg];
         if (kind >= JU_RULE_EXPRESSION)
             repeat_expression(builder, source, &reg, kind, row->operand[reg]);
-        else if (reg != cpu->return_column || !cpu->call_pushes_return_address ||
-                 kind != JU_RULE_OFFSET || row->operand[reg] != -cpu->word_size)
+        else if (!ju_is_pc_column(cpu, reg) || kind != JU_RULE_OFFSET ||
+                 row->operand[reg] != -cpu->word_size)
             ju_define_rule(builder, reg, kind, row->operand[reg]);
     }
     builder->state.return_address_signed = row->return_address_signed;

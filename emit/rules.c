@@ -63,8 +63,7 @@ void ju_define_rule(ju_builder *builder, ju_reg reg, ju_rule_kind kind, int64_t 
         if (!check_frame_offset(builder, reg, operand, true))
             return;
         encoded = -operand >> __builtin_ctz((unsigned)-cpu->data_align);
-    } else if (kind == JU_RULE_UNSPECIFIED && reg == cpu->return_column &&
-               cpu->call_pushes_return_address) {
+    } else if (kind == JU_RULE_UNSPECIFIED && ju_is_pc_column(cpu, reg)) {
         /* libgcc takes DW_CFA_restore to mean "not saved", whatever the CIE says. */
         kind = JU_RULE_OFFSET;
         operand = -cpu->word_size;

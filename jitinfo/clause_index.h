@@ -39,13 +39,7 @@ JU_INLINE uint64_t ju_index_node_mask(const ju_clause_search *search, uint32_t n
         return 0;
     const uint64_t *masks = JU_SPAN_ITEMS(search->detail, node, uint64_t);
     const uint32_t *bounds = (const uint32_t *)(masks + node.count);
-    size_t found = 0;
-    for (size_t left = node.count; left > 1;) {
-        size_t half = left / 2;
-        found += bounds[found + half] <= search->offset ? half : 0;
-        left -= half;
-    }
-    return masks[found];
+    return masks[ju_last_not_above(bounds, node.count, search->offset)];
 }
 
 /* `head` is the detail itself, or a checked copy of its fixed part. */

@@ -22,7 +22,7 @@ static void bound_pads(ju_detail *head, const ju_writer *clauses) {
     }
 }
 
-const ju_detail *ju_new_detail(const ju_builder *builder) {
+const ju_detail *ju_new_detail(const ju_builder *builder, uint32_t first) {
     static const size_t item_sizes[JU_LIST_COUNT] = {
         [JU_LIST_CLAUSES] = sizeof(ju_clause),
         [JU_LIST_HOLES] = sizeof(ju_hole),
@@ -42,6 +42,9 @@ const ju_detail *ju_new_detail(const ju_builder *builder) {
     head.fragments = (ju_span){(uint32_t)out.size, (uint32_t)ju_fragment_count(builder)};
     for (size_t i = 0; i < head.fragments.count; i++)
         ju_put_uint(&out, ju_fragment_at(builder, i)->offset, sizeof(uint32_t));
+    head.records = (ju_span){(uint32_t)out.size, head.fragments.count};
+    for (uint32_t index = first; index; index = ju_record_at(index)->next)
+        ju_put_uint(&out, index, sizeof index);
     bound_pads(&head, &builder->lists[JU_LIST_CLAUSES]);
     head.size = (uint32_t)out.size; /* the lists' limits keep it far below 4 GiB */
 
@@ -59,9 +62,10 @@ void ju_free_detail(const ju_detail *detail) {
         ju_pool_free(ju_pointer((uintptr_t)detail), detail->size);
 }
 
-bool ju_find_value_location(const ju_detail *detail, uint32_t key, size_t offset,
-                            ju_value_location *location) {
-    ju_span values = detail->lists[JU_LIST_VALUES];
+JU_UNCHECKED_READS bool ju_find_value_location(const ju_detail *detail, const ju_detail *head,
+                                               uint32_t key, size_t offset,
+                                               ju_value_location *location) {
+    ju_span values = head->lists[JU_LIST_VALUES];
     for (uint32_t i = 0; i < values.count; i++) {
         *location = JU_SPAN_ITEMS(detail, values, ju_value_location)[i];
         if (location->key == key && location->start <= offset && offset < location->end)

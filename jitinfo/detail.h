@@ -18,6 +18,7 @@ typedef struct ju_detail {
     ju_span index_nodes; /* ju_span; see clause_index.h */
     ju_span lists[JU_LIST_COUNT];
     ju_span fragments;   /* uint32_t: each one's offset in the function */
+    ju_span records;     /* uint32_t: each one's record index */
     uint32_t pads_start; /* every pad whose end is known lies in this range */
     uint32_t pads_end;
     uint64_t runtime;
@@ -26,6 +27,17 @@ typedef struct ju_detail {
 
 #define JU_SPAN_ITEMS(detail, span, type)                                                          \
     ((const type *)(const void *)((const uint8_t *)(detail) + (span).offset))
+
+/* The position of the last of `count` ascending bounds that is not above `value`, or 0. */
+JU_INLINE size_t ju_last_not_above(const uint32_t *bounds, size_t count, uint32_t value) {
+    size_t found = 0;
+    while (count > 1) {
+        size_t half = count / 2;
+        found += bounds[found + half] <= value ? half : 0;
+        count -= half;
+    }
+    return found;
+}
 
 static inline const ju_clause *ju_detail_clauses(const ju_detail *detail) {
     return JU_SPAN_ITEMS(detail, detail->lists[JU_LIST_CLAUSES], ju_clause);
@@ -38,12 +50,13 @@ static inline uint32_t ju_fragment_offset(const ju_detail *detail, unsigned numb
 }
 
 static inline bool ju_needs_detail(const ju_builder *builder) {
-    return builder->function.has_lists || builder->function.parent ||
-           ju_fragment_count(builder) > 1;
+    return builder->function.has_lists || builder->function.pushes_transitions ||
+           builder->function.parent || ju_fragment_count(builder) > 1;
 }
 
-/* Under the lock, from a finished builder. NULL if there is no memory. */
-const ju_detail *ju_new_detail(const ju_builder *builder);
+/* Under the lock, from a finished builder whose fragments have records from index `first` on. NULL
+ * if there is no memory. */
+const ju_detail *ju_new_detail(const ju_builder *builder, uint32_t first);
 void ju_free_detail(const ju_detail *detail);
 
 /* The function that a lookup found may be removed at any moment, and its detail reused. This copies
@@ -57,8 +70,16 @@ JU_INLINE const ju_detail *ju_peek_detail(const ju_record *record, uint64_t id, 
     return ju_record_still_is(record, id) ? detail : NULL;
 }
 
-/* The location of `key` at `offset`, in a function that cannot be removed meanwhile. */
-bool ju_find_value_location(const ju_detail *detail, uint32_t key, size_t offset,
-                            ju_value_location *location);
+/* The location of `key` at `offset`. `head` is the detail itself, or a checked copy. */
+bool ju_find_value_location(const ju_detail *detail, const ju_detail *head, uint32_t key,
+                            size_t offset, ju_value_location *location);
+
+/* The address of an offset in a function that cannot be removed meanwhile. */
+static inline uintptr_t ju_address_of_offset(const ju_detail *detail, uint32_t offset) {
+    const uint32_t *offsets = JU_SPAN_ITEMS(detail, detail->fragments, uint32_t);
+    size_t found = ju_last_not_above(offsets, detail->fragments.count, offset);
+    const ju_record *record = ju_record_at(JU_SPAN_ITEMS(detail, detail->records, uint32_t)[found]);
+    return JU_LOAD(record->start) + (offset - offsets[found]);
+}
 
 #endif

@@ -85,6 +85,10 @@ JU_API ju_status ju_get_register(const ju_cursor *cursor, ju_reg reg, uint64_t *
 /* Also writes to where the register is saved, so the frame sees it when it continues. */
 JU_API ju_status ju_set_register(ju_cursor *cursor, ju_reg reg, uint64_t value);
 
+/* The same for the pc. JU_ERR_UNSUPPORTED for a saved return address on a CPU that may sign them.
+ */
+JU_API ju_status ju_set_pc(ju_cursor *cursor, uint64_t pc);
+
 /* The address that the frame's value of `reg` will be reloaded from, for a collector to update.
  * JU_NOT_FOUND if it is still in a register of the frame where the walk began. */
 JU_API ju_status ju_get_register_location(const ju_cursor *cursor, ju_reg reg, uint64_t *address);

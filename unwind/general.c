@@ -1,0 +1,195 @@
+/* Stepping by a whole row of CFI, or by a signal's context. */
+#include "unwind/walk.h"
+
+/* The caller's registers, kept apart until all of them are known to be there. */
+typedef struct caller_frame {
+    ju_register_set changed;
+    ju_register_set known;
+    uint64_t value[JU_MAX_REGISTERS];
+    uint64_t location[JU_MAX_REGISTERS];
+} caller_frame;
+
+static ju_status read_walk_register(void *context, ju_reg reg, uint64_t *value) {
+    const ju_walk *walk = context;
+    if (ju_is_pc_column(walk->cpu, reg)) /* the rules of PLT stubs read it */
+        *value = walk->registers.pc;
+    else if (ju_set_has(&walk->known, reg))
+        *value = walk->registers.value[reg];
+    else
+        return JU_ERR_NO_VALUE;
+    return JU_OK;
+}
+
+static ju_status read_walk_memory(void *context, uint64_t address, size_t size, uint64_t *value) {
+    return ju_walk_read(context, address, size, value);
+}
+
+static ju_status evaluate_in_frame(ju_walk *walk, const ju_fde *fde, int32_t operand,
+                                   const uint64_t *cfa, uint64_t *result) {
+    ju_section expression = ju_row_expression(fde, operand);
+    ju_expression_inputs inputs = {.read_register = read_walk_register,
+                                   .read_memory = read_walk_memory,
+                                   .context = walk,
+                                   .cfa = cfa};
+    return ju_evaluate(&expression, &inputs, result, NULL);
+}
+
+static uint64_t sigreturn_context(const ju_walk *walk) {
+    return ju_walk_sp(walk) + walk->cpu->sigreturn_context;
+}
+
+ju_status ju_general_cfa(ju_walk *walk) {
+    if (walk->code.rule.flags & JU_STEP_SIGRETURN)
+        return ju_walk_read(walk,
+                            sigreturn_context(walk) + ju_context_offset(walk->cpu, walk->cpu->sp),
+                            walk->cpu->word_size, &walk->cfa);
+    ju_code code;
+    ju_row row;
+    uint64_t cfa = 0;
+    ju_status status = ju_find_row(walk, &code, &row);
+    if (status)
+        return status;
+    if (row.cfa_kind == JU_RULE_VAL_EXPRESSION) {
+        status = evaluate_in_frame(walk, &code.fde, row.cfa_operand, NULL, &cfa);
+    } else {
+        status =
+            row.cfa_kind ? read_walk_register(walk, row.cfa_register, &cfa) : JU_ERR_NO_UNWIND_INFO;
+        cfa += (uint64_t)row.cfa_offset;
+    }
+    walk->cfa = status ? 0 : cfa & ju_word_mask(walk->cpu);
+    return status;
+}
+
+static ju_status recover_register(ju_walk *walk, const ju_fde *fde, const ju_row *row, ju_reg reg,
+                                  caller_frame *caller) {
+    uint64_t *value = &caller->value[reg];
+    uint64_t *location = &caller->location[reg];
+    ju_rule_kind kind = row->kind[reg];
+    ju_status status = JU_OK;
+    *location = 0;
+    if (kind == JU_RULE_UNDEFINED) {
+        status = JU_ERR_NO_VALUE;
+    } else if (kind == JU_RULE_OFFSET || kind == JU_RULE_VAL_OFFSET) {
+        *value = (walk->cfa + (uint64_t)(int64_t)row->operand[reg]) & ju_word_mask(walk->cpu);
+    } else if (kind == JU_RULE_EXPRESSION || kind == JU_RULE_VAL_EXPRESSION) {
+        status = evaluate_in_frame(walk, fde, row->operand[reg], &walk->cfa, value);
+    } else {
+        ju_reg source = kind == JU_RULE_REGISTER ? (ju_reg)row->operand[reg] : reg;
+        status = ju_set_has(&walk->known, source) ? JU_OK : JU_ERR_NO_VALUE;
+        *value = status ? 0 : walk->registers.value[source];
+        *location = status ? 0 : walk->location[source];
+    }
+    if (status == JU_OK && (kind == JU_RULE_OFFSET || kind == JU_RULE_EXPRESSION)) {
+        *location = *value;
+        status = ju_walk_read(walk, *location, walk->cpu->word_size, value);
+    }
+    ju_set_add(&caller->changed, reg);
+    if (status == JU_OK)
+        ju_set_add(&caller->known, reg);
+    return status;
+}
+
+/* The registers that did not change stay known if they are in `kept`. */
+static void enter_caller(ju_walk *walk, const caller_frame *caller, ju_register_set kept) {
+    for (size_t i = 0; i < JU_COUNT(kept.bits); i++)
+        walk->known.bits[i] =
+            (walk->known.bits[i] & kept.bits[i] & ~caller->changed.bits[i]) | caller->known.bits[i];
+    ju_register_set known = caller->known;
+    for (ju_reg reg; ju_set_take(&known, &reg);) {
+        walk->registers.value[reg] = caller->value[reg];
+        walk->location[reg] = caller->location[reg];
+    }
+}
+
+static ju_status recover_caller(ju_walk *walk, const ju_fde *fde, const ju_row *row,
+                                caller_frame *caller) {
+    ju_register_set specified = {{row->specified[0], row->specified[1]}};
+    ju_set_remove(&specified, fde->cie.return_column);
+    for (ju_reg reg; ju_set_take(&specified, &reg);) {
+        ju_status status = recover_register(walk, fde, row, reg, caller);
+        if (status && status != JU_ERR_NO_VALUE)
+            return status;
+    }
+    ju_reg sp = walk->cpu->sp;
+    if (!ju_set_has(&caller->known, sp) || row->kind[sp] == JU_RULE_SAME_VALUE) {
+        caller->value[sp] = walk->cfa;
+        caller->location[sp] = 0;
+        ju_set_add(&caller->known, sp);
+    }
+    return recover_register(walk, fde, row, fde->cie.return_column, caller);
+}
+
+static JU_NOINLINE ju_status step_by_row(ju_walk *walk) {
+    ju_code code;
+    ju_row row;
+    caller_frame caller;
+    caller.changed = caller.known = (ju_register_set){{0}};
+    ju_status status = ju_find_row(walk, &code, &row);
+    if (status || (status = recover_caller(walk, &code.fde, &row, &caller)))
+        return status;
+    ju_reg column = code.fde.cie.return_column;
+    uint64_t pc = ju_strip_signature(walk, caller.value[column]);
+    uint64_t sp = caller.value[walk->cpu->sp];
+    bool is_return = !code.fde.cie.signal_frame;
+    /* Rules that do not read the stack could climb for ever. An interrupted sp may be in a guard.
+     */
+    uint64_t unused;
+    if (is_return && pc && sp > ju_walk_sp(walk) &&
+        (status = ju_walk_read(walk, sp - 1, 1, &unused)))
+        return status;
+    if ((status = ju_check_caller(walk, pc, sp, is_return)))
+        return status;
+    if (column != walk->cpu->sp)
+        ju_set_remove(&caller.known, column);
+    enter_caller(walk, &caller, walk->cpu->callee_saved);
+    walk->registers.pc = pc;
+    walk->pc_location = caller.location[column];
+    walk->pc_is_return = is_return;
+    walk->context = 0;
+    return JU_OK;
+}
+
+static JU_UNCHECKED_READS ju_status read_context_run(ju_walk *walk, uint64_t context,
+                                                     const ju_context_run *run,
+                                                     caller_frame *caller) {
+    size_t word = walk->cpu->word_size;
+    uint64_t base = context;
+    ju_status status = run->pointer ? ju_walk_word(walk, context + run->pointer, &base) : JU_OK;
+    for (unsigned i = 0; i < run->count && !status && base; i++) {
+        ju_reg reg = run->first + i;
+        uint64_t at = caller->location[reg] = base + run->offset + (uint64_t)i * run->stride;
+        if (run->stride > word && word < sizeof(uint64_t))
+            status = ju_walk_read(walk, at, sizeof(uint64_t), &caller->value[reg]);
+        else
+            status = ju_walk_word(walk, at, &caller->value[reg]);
+        if (status == JU_OK)
+            ju_set_add(&caller->known, reg);
+    }
+    return run->pointer ? JU_OK : status; /* vector state may be missing */
+}
+
+JU_NOINLINE ju_status ju_load_context(ju_walk *walk, uint64_t address) {
+    const ju_cpu *cpu = walk->cpu;
+    caller_frame caller;
+    caller.changed = caller.known = (ju_register_set){{0}};
+    uint64_t pc;
+    ju_status status = ju_walk_read(walk, address + cpu->context_pc, cpu->word_size, &pc);
+    for (const ju_context_run *run = cpu->context_runs; run->count && !status; run++)
+        status = read_context_run(walk, address, run, &caller);
+    if (status)
+        return status;
+    walk->known = (ju_register_set){{0}};
+    enter_caller(walk, &caller, walk->known);
+    walk->registers.pc = pc;
+    walk->pc_location = address + cpu->context_pc;
+    walk->pc_is_return = false;
+    walk->context = address;
+    return JU_OK;
+}
+
+ju_status ju_general_step(ju_walk *walk) {
+    if (!(walk->code.rule.flags & JU_STEP_SIGRETURN))
+        return step_by_row(walk);
+    ju_status status = ju_check_caller(walk, 0, walk->cfa, false);
+    return status ? status : ju_load_context(walk, sigreturn_context(walk));
+}

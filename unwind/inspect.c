@@ -1,0 +1,142 @@
+/* Asking a cursor about its frame. */
+#include "unwind/walk.h"
+
+void ju_get_frame(const ju_cursor *cursor, ju_frame *frame) {
+    const ju_walk *walk = ju_const_walk_of(cursor);
+    bool is_real = walk->showing == JU_SHOWING_REAL;
+    frame->kind = ju_walk_kind(walk);
+    frame->pc_is_return = walk->pc_is_return;
+    frame->is_signal_frame = is_real && (walk->code.rule.flags & JU_STEP_SIGNAL);
+    frame->pc = walk->registers.pc;
+    frame->sp = ju_walk_sp(walk);
+    frame->cfa = walk->cfa;
+    frame->function = ju_walk_function(walk);
+    frame->transition_address = is_real ? 0 : walk->transition.address;
+    frame->transition_kind = is_real ? 0 : walk->transition.kind;
+    frame->transition_tag = is_real ? 0 : walk->transition.tag;
+    frame->interpreter =
+        walk->showing == JU_SHOWING_INTERPRETER ? walk->interpreter : (ju_interpreter_frame){0};
+}
+
+ju_status ju_follow_pointer(const ju_walk *walk, ju_encoded_pointer pointer, uint64_t *value) {
+    *value = pointer.indirect ? 0 : pointer.value;
+    return pointer.indirect ? ju_walk_peek(walk, pointer.value, value, walk->cpu->word_size)
+                            : JU_OK;
+}
+
+ju_status ju_get_procedure(ju_cursor *cursor, ju_procedure *procedure) {
+    const ju_walk *walk = ju_walk_of(cursor);
+    uint64_t address = ju_walk_instruction(walk);
+    ju_code code;
+    ju_status status = ju_find_code(walk, address, &code);
+    if (status)
+        return status;
+    procedure->start = code.fde.start;
+    procedure->size = code.fde.size;
+    procedure->offset = code.function.id ? code.function.offset : address - code.fde.start;
+    procedure->function = code.function;
+    status = ju_follow_pointer(walk, code.fde.cie.personality, &procedure->personality);
+    return status ? status : ju_follow_pointer(walk, code.fde.lsda, &procedure->lsda);
+}
+
+static ju_status missing_register(const ju_walk *walk, ju_reg reg) {
+    return reg < JU_MAX_REGISTERS && walk->cpu->register_names[reg] ? JU_ERR_NO_VALUE
+                                                                    : JU_ERR_ARGUMENT;
+}
+
+ju_status ju_get_register(const ju_cursor *cursor, ju_reg reg, uint64_t *value) {
+    const ju_walk *walk = ju_const_walk_of(cursor);
+    if (ju_set_has(&walk->known, reg))
+        *value = walk->registers.value[reg];
+    else if (ju_is_pc_column(walk->cpu, reg))
+        *value = walk->registers.pc;
+    else
+        return missing_register(walk, reg);
+    return JU_OK;
+}
+
+ju_status ju_get_register_location(const ju_cursor *cursor, ju_reg reg, uint64_t *address) {
+    const ju_walk *walk = ju_const_walk_of(cursor);
+    if (ju_set_has(&walk->known, reg))
+        *address = walk->location[reg];
+    else if (ju_is_pc_column(walk->cpu, reg))
+        *address = walk->pc_location;
+    else
+        return missing_register(walk, reg);
+    return *address ? JU_OK : JU_NOT_FOUND;
+}
+
+static ju_status write_saved_register(const ju_walk *walk, ju_reg reg, uint64_t address,
+                                      uint64_t value) {
+    /* A 32-bit CPU has wider registers only above its integer ones. */
+    size_t size = reg > walk->cpu->return_column ? sizeof value : walk->cpu->word_size;
+    if (walk->space)
+        return walk->space->write(walk->space, address, &value, size);
+    memcpy(ju_pointer(address), &value, size);
+    return JU_OK;
+}
+
+ju_status ju_set_register(ju_cursor *cursor, ju_reg reg, uint64_t value) {
+    ju_walk *walk = ju_walk_of(cursor);
+    if (ju_is_pc_column(walk->cpu, reg))
+        return ju_set_pc(cursor, value);
+    uint64_t address = 0;
+    ju_status status = ju_get_register_location(cursor, reg, &address);
+    if (status == JU_ERR_ARGUMENT ||
+        (status == JU_OK && (status = write_saved_register(walk, reg, address, value))))
+        return status;
+    ju_set_add(&walk->known, reg);
+    walk->registers.value[reg] = value;
+    walk->location[reg] = address;
+    ju_arrive(walk); /* the CFA may depend on it */
+    return JU_OK;
+}
+
+ju_status ju_set_pc(ju_cursor *cursor, uint64_t pc) {
+    ju_walk *walk = ju_walk_of(cursor);
+    /* A saved return address may be signed, and the new one would have to be. */
+    if (walk->pc_location && walk->pc_is_return && walk->cpu->signs_return_addresses)
+        return JU_ERR_UNSUPPORTED;
+    ju_status status =
+        walk->pc_location ? write_saved_register(walk, 0, walk->pc_location, pc) : JU_OK;
+    if (status == JU_OK) {
+        walk->registers.pc = pc;
+        ju_arrive(walk);
+    }
+    return status;
+}
+
+static JU_UNCHECKED_READS bool locate_value(const ju_walk *walk, uint32_t key,
+                                            ju_value_location *location) {
+    ju_code code;
+    if (!(walk->code.rule.flags & JU_STEP_VALUES) ||
+        ju_find_code(walk, ju_walk_instruction(walk), &code) || !code.detail)
+        return false;
+    if (walk->space)
+        return ju_find_value_location(code.detail, code.detail, key, code.function.offset,
+                                      location);
+    ju_detail head;
+    const ju_record *record = code.function.internal;
+    return ju_peek_detail(record, code.function.id, &head) &&
+           ju_find_value_location(code.detail, &head, key, code.function.offset, location) &&
+           ju_record_still_is(record, code.function.id);
+}
+
+ju_status ju_get_value(ju_cursor *cursor, uint32_t key, uint64_t *value, uint64_t *address) {
+    ju_walk *walk = ju_walk_of(cursor);
+    ju_value_location location;
+    if (!locate_value(walk, key, &location))
+        return JU_NOT_FOUND;
+    if (!ju_set_has(&walk->known, location.reg))
+        return JU_ERR_NO_VALUE;
+    uint64_t stored_at = walk->location[location.reg];
+    ju_status status = JU_OK;
+    *value = walk->registers.value[location.reg];
+    if (location.in_memory) {
+        stored_at = (*value + (uint64_t)(int64_t)location.offset) & ju_word_mask(walk->cpu);
+        status = ju_walk_read(walk, stored_at, walk->cpu->word_size, value);
+    }
+    if (address)
+        *address = stored_at;
+    return status;
+}

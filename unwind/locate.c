@@ -1,0 +1,119 @@
+/* From a pc to its rule, when the cache does not have it. */
+#include "jitinfo/lookup.h"
+#include "unwind/module.h"
+#include "unwind/walk.h"
+
+static ju_status find_jit_code(uintptr_t address, ju_code *code) {
+    const ju_record *record = code->function.internal;
+    code->witness = &record->id;
+    code->stamp = code->function.id;
+    code->detail = JU_ACQUIRE(record->detail);
+    code->flags = JU_LOAD(record->flags) & JU_RECORD_DISPATCHED ? JU_STEP_DISPATCHED : 0;
+    ju_status status = ju_decode_record(record, code->stamp, &code->fde);
+    bool gone = status == JU_ERR_STALE || (!status && address - code->fde.start >= code->fde.size);
+    return gone ? JU_ERR_NO_UNWIND_INFO : status;
+}
+
+static ju_status find_native_code(uintptr_t address, ju_code *code) {
+    ju_module module;
+    ju_status status = ju_find_module(address, &module);
+    if (status)
+        return status == JU_NOT_FOUND ? JU_ERR_NO_UNWIND_INFO : status;
+    code->stamp = module.is_permanent ? 0 : ju_module_identity(&module);
+    code->witness = module.is_permanent || code->stamp ? &ju_unchanging : NULL;
+    code->flags = module.is_permanent ? 0 : JU_STEP_UNLOADABLE;
+    return ju_find_module_fde(&module, address, &code->fde);
+}
+
+ju_status ju_find_code(const ju_walk *walk, uint64_t address, ju_code *code) {
+    if (!walk->space && ju_find_function((uintptr_t)address, &code->function))
+        return find_jit_code((uintptr_t)address, code);
+    code->function = (ju_function){0};
+    code->detail = NULL;
+    code->witness = NULL;
+    code->stamp = 0;
+    code->flags = 0;
+    if (walk->space)
+        return walk->space->find_code(walk->space, address, code);
+    return find_native_code((uintptr_t)address, code);
+}
+
+ju_status ju_find_row(const ju_walk *walk, ju_code *code, ju_row *row) {
+    uint64_t address = ju_walk_instruction(walk);
+    ju_status status = ju_find_code(walk, address, code);
+    if (status)
+        return status;
+    status = ju_row_at(&code->fde, address, row, NULL);
+    /* A wild pc can be in a function that another thread is removing. */
+    if (!walk->space && code->function.id &&
+        !ju_record_still_is(code->function.internal, code->function.id))
+        return JU_ERR_NO_UNWIND_INFO;
+    return status;
+}
+
+static bool is_at_sigreturn(const ju_walk *walk) {
+    const ju_cpu *cpu = walk->cpu;
+    uint8_t bytes[sizeof cpu->sigreturn];
+    return cpu->sigreturn_size &&
+           ju_walk_peek(walk, walk->registers.pc, bytes, cpu->sigreturn_size) == JU_OK &&
+           !memcmp(bytes, cpu->sigreturn, cpu->sigreturn_size);
+}
+
+/* makecontext makes a fibre return to the first byte of a function, which no call comes before. */
+static bool is_at_fibre_exit(const ju_walk *walk, ju_code *code) {
+    return walk->pc_is_return && ju_find_code(walk, walk->registers.pc, code) == JU_OK &&
+           !code->function.id;
+}
+
+static bool module_is_unchanged(ju_walk *walk, uint64_t address) {
+    struct ju_checked_module *checked = &walk->module;
+    if (!checked->size || address - checked->start >= checked->size) {
+        ju_module module;
+        if (ju_find_module((uintptr_t)address, &module))
+            return false;
+        *checked = (struct ju_checked_module){module.start, module.end - module.start,
+                                              ju_module_identity(&module)};
+    }
+    return checked->identity == walk->code.stamp;
+}
+
+static JU_UNCHECKED_READS unsigned flags_of_code(const ju_code *code) {
+    unsigned flags = code->flags | (code->function.id ? code->function.kind : JU_FRAME_NATIVE);
+    if (code->fde.cie.personality.value && !(flags & JU_STEP_DISPATCHED))
+        flags |= JU_STEP_PERSONALITY;
+    return code->detail && code->detail->lists[JU_LIST_VALUES].count ? flags | JU_STEP_VALUES
+                                                                     : flags;
+}
+
+ju_status ju_locate_rule(ju_walk *walk, bool cached) {
+    uint64_t address = ju_walk_instruction(walk);
+    ju_step_rule *rule = &walk->code.rule;
+    if (cached && (rule->flags & JU_STEP_UNLOADABLE) && module_is_unchanged(walk, address))
+        return JU_OK;
+    ju_rule_cache *cache = walk->space ? walk->space->cache : &ju_local_cache;
+    uint32_t epoch = cache ? ju_cache_epoch(cache) : 0; /* cache.h C4 */
+    ju_code code;
+    ju_row row;
+    ju_status status = ju_find_row(walk, &code, &row);
+    bool lost = status == JU_ERR_NO_UNWIND_INFO || status == JU_ERR_UNKNOWN_MODULE;
+    rule->cfa_offset = rule->return_offset = rule->fp_offset = 0;
+    rule->cfa_register = walk->cpu->sp;
+    rule->save_count = 0;
+    rule->flags = JU_FRAME_NATIVE | JU_STEP_NEEDS_MORE | (code.flags & JU_STEP_UNLOADABLE);
+    if (!code.function.id && (lost || (!status && code.fde.cie.signal_frame)) &&
+        is_at_sigreturn(walk)) {
+        rule->flags |= JU_STEP_SIGRETURN | JU_STEP_SIGNAL;
+        status = JU_OK;
+    } else if (status == JU_OK) {
+        rule->flags = (uint16_t)flags_of_code(&code);
+        ju_compact_row(walk->cpu, &code.fde, &row, rule);
+    } else if (lost && is_at_fibre_exit(walk, &code)) {
+        rule->flags |= JU_STEP_OUTERMOST;
+        status = JU_OK;
+    }
+    walk->code.witness = code.witness;
+    walk->code.stamp = code.stamp;
+    if (status == JU_OK && cache && code.witness)
+        ju_cache_put(cache, address, epoch, &walk->code);
+    return status;
+}

@@ -1,0 +1,55 @@
+#include "unwind/resume.h"
+
+#include "arch/host.h"
+
+static JU_NOINLINE uint64_t pushed_arguments(const ju_walk *walk) {
+    ju_code code;
+    ju_row row;
+    return ju_find_row(walk, &code, &row) == JU_OK ? row.args_size : 0;
+}
+
+/* A program built with AddressSanitizer must forget the frames that are dropped. */
+__attribute__((weak)) void __asan_handle_no_return(void);
+
+static _Noreturn void jump_to_registers(const ju_registers *registers) {
+    if (JU_UNLIKELY(__asan_handle_no_return))
+        __asan_handle_no_return();
+    ju_host_jump(registers);
+}
+
+void ju_jump_to_handler(ju_walk *walk, uintptr_t handler) {
+    if (JU_UNLIKELY(walk->code.rule.flags & JU_STEP_ARGS_SIZE))
+        walk->registers.value[JU_HOST_SP] += pushed_arguments(walk);
+    walk->registers.pc = handler;
+    jump_to_registers(&walk->registers);
+}
+
+/* Only the kernel can restore every register, so go back through the signal's own return. */
+static JU_NOINLINE ju_status return_from_signal(const ju_walk *target, const void *pc) {
+    ju_cursor cursor;
+    ju_cursor_init(&cursor);
+    ju_walk *walk = ju_walk_of(&cursor);
+    ju_status status = JU_OK;
+    while (status == JU_OK &&
+           !((walk->code.rule.flags & JU_STEP_SIGRETURN) &&
+             ju_walk_sp(walk) + JU_HOST_CPU.sigreturn_context == target->context))
+        status = ju_walk_step(walk);
+    if (status)
+        return status == JU_END ? JU_ERR_STALE : status;
+    if (pc)
+        memcpy(ju_pointer(target->pc_location), (const void *)&pc, sizeof pc);
+    ju_cut_transitions(target->thread, ju_walk_sp(target));
+    jump_to_registers(&walk->registers);
+}
+
+ju_status ju_resume(ju_cursor *cursor, const void *pc) {
+    ju_walk *walk = ju_walk_of(cursor);
+    if (walk->space)
+        return JU_ERR_UNSUPPORTED;
+    if (walk->context)
+        return return_from_signal(walk, pc);
+    ju_cut_transitions(walk->thread, ju_walk_sp(walk));
+    if (pc)
+        ju_jump_to_handler(walk, (uintptr_t)pc);
+    jump_to_registers(&walk->registers);
+}

@@ -2,6 +2,7 @@
 
 #include "jitinfo/detail.h"
 #include "jitinfo/shape.h"
+#include "throw/personality.h"
 
 ju_status ju_append_record(ju_record_list *list, uintptr_t start, size_t size, uint32_t flags,
                            ju_function_id *id) {
@@ -25,20 +26,21 @@ ju_status ju_append_record(ju_record_list *list, uintptr_t start, size_t size, u
     return JU_OK;
 }
 
-/* The first fragment's record owns the name and the detail. */
-static ju_status own_name_and_detail(ju_record *record, const ju_builder *builder,
-                                     const char *name) {
+/* The first fragment's record owns the name and the detail, and the others share them. */
+static ju_status add_name_and_detail(uint32_t first, const ju_builder *builder, const char *name) {
     size_t length = name ? strnlen(name, JU_MAX_NAME_LENGTH + 1) : 0;
     if (length > JU_MAX_NAME_LENGTH)
         return ju_fail(JU_ERR_LIMIT, "the name is longer than JU_MAX_NAME_LENGTH");
     const char *copy = ju_new_name(name, length);
     if (!copy)
         return ju_fail_memory();
-    JU_STORE(record->name, copy);
-    if (!ju_needs_detail(builder))
-        return JU_OK;
-    JU_RELEASE(record->detail, ju_new_detail(builder));
-    return JU_LOAD(record->detail) ? JU_OK : ju_fail_memory();
+    bool needs_detail = ju_needs_detail(builder);
+    const ju_detail *detail = needs_detail ? ju_new_detail(builder, first) : NULL;
+    JU_EACH_RECORD (record, ju_record_at(first)) {
+        JU_STORE(record->name, copy);
+        JU_RELEASE(record->detail, detail);
+    }
+    return needs_detail && !detail ? ju_fail_memory() : JU_OK;
 }
 
 static bool needs_our_personality(const ju_builder *builder) {
@@ -50,14 +52,16 @@ ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const c
                               uint32_t flags, ju_function_id *id) {
     if (needs_our_personality(builder)) {
         flags |= JU_RECORD_DISPATCHED;
+        builder->frame.cie.personality.value = (uintptr_t)ju_personality;
     }
     *id = 0;
-    const ju_record *owner = NULL;
     for (uint32_t number = 0; number < ju_fragment_count(builder); number++) {
         const ju_fragment *fragment = ju_fragment_at(builder, number);
-        uint32_t kind = fragment->is_funclet ? JU_FUNCTION_FUNCLET : builder->function.kind;
+        uint32_t own_flags = (fragment->is_funclet ? JU_FUNCTION_FUNCLET : builder->function.kind) |
+                             (fragment->is_called ? JU_RECORD_CALLED : 0) |
+                             number << JU_RECORD_FRAGMENT_SHIFT;
         ju_status status = ju_append_record(list, (uintptr_t)fragment->code, (size_t)fragment->size,
-                                            flags | kind | number << JU_RECORD_FRAGMENT_SHIFT, id);
+                                            flags | own_flags, id);
         if (status)
             return status;
         ju_record *record = ju_record_at(list->last);
@@ -65,16 +69,8 @@ ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const c
         JU_STORE(record->fde, ju_intern_shape(ju_builder_frame(builder, fragment)));
         if (!JU_LOAD(record->fde))
             return ju_fail_memory();
-        if (owner) {
-            JU_STORE(record->name, JU_LOAD(owner->name));
-            JU_RELEASE(record->detail, JU_LOAD(owner->detail));
-        } else if ((status = own_name_and_detail(record, builder, name))) {
-            return status;
-        } else {
-            owner = record;
-        }
     }
-    return JU_OK;
+    return add_name_and_detail(ju_index_of(*id), builder, name);
 }
 
 void ju_discard_records(uint32_t first) {

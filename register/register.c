@@ -86,6 +86,8 @@ ju_status ju_move(ju_handle handle, const void *code) {
     ju_status status = check_handle(handle);
     if (status == JU_OK)
         status = ju_relocate(first, (uintptr_t)code - JU_LOAD(ju_record_at(first)->start));
+    if (status == JU_OK)
+        ju_flush_cache();
     ju_unlock();
     return status;
 }
@@ -193,6 +195,7 @@ ju_status ju_release_memory(void) {
     ju_lock();
     uint32_t in_use = ju_records.in_use;
     if (!in_use) {
+        ju_flush_cache();
         ju_table_forget();
         ju_forget_records();
         ju_forget_shapes();

@@ -5,6 +5,7 @@
 #include "register/accel.h"
 #include "register/self_test.h"
 #include "register/system_table.h"
+#include "throw/personality.h"
 
 #include <dlfcn.h>
 
@@ -119,6 +120,7 @@ void ju_find_unwinders(void) {
     ju_unwinder_calls libgcc = {0};
     ju_unwinder_calls llvm = {0};
     const ju_accelerator *accelerator = NULL;
+    ju_prime_bound_unwinder();
     if (dlopen && dlsym && dlsym(RTLD_DEFAULT, "dlsym")) {
         /* glibc loads libgcc_s by itself for pthread_exit, and so does any C++ plug-in. */
         libgcc = calls_of_library("libgcc_s.so.1", 0);

@@ -1,0 +1,33 @@
+#include "throw/call.h"
+
+#include "throw/cxx.h"
+
+__asm__(JU_FRAME_CALL(ju_call_hiding_frames, ju_hidden_call_personality, JU_CALLER_IS_FRAME));
+__asm__(JU_FRAME_CALL(ju_call_catching, ju_catching_call_personality, JU_CALLER_IS_REAL));
+
+JU_INLINE void copy_callee_saved(ju_registers *to, const ju_registers *from) {
+#define COPY_REGISTER(name, reg) to->value[reg] = from->value[reg];
+    JU_HOST_EACH_SAVED(COPY_REGISTER)
+#undef COPY_REGISTER
+}
+
+void ju_call_for_frame(ju_walk *walk, ju_dispatch *replaced, ju_clause_id next, uintptr_t target,
+                       const uintptr_t arguments[3]) {
+    ju_hidden_call call;
+    call.replaced = replaced;
+    call.next = next;
+    call.frame.pc =
+        ju_walk_instruction(walk) + 1; /* a return address, even if it was interrupted */
+    call.frame.value[JU_HOST_SP] = walk->registers.value[JU_HOST_SP];
+    copy_callee_saved(&call.frame, &walk->registers);
+    ju_call_hiding_frames(arguments[0], arguments[1], arguments[2], target, &call.frame);
+    copy_callee_saved(&walk->registers, &call.frame); /* a collector may have updated them */
+}
+
+void ju_replace_dispatch(ju_dispatch *dispatch) {
+    /* glibc aborts if a forced unwind's exception is deleted. */
+    if (dispatch && dispatch->exception.native && !dispatch->is_forced) {
+        ju_finish_native(&dispatch->exception, NULL);
+        dispatch->exception.native = NULL;
+    }
+}

@@ -1,0 +1,248 @@
+/* The two passes over the stack. */
+#include "throw/dispatch.h"
+
+#include "throw/abort.h"
+#include "throw/call.h"
+#include "throw/clauses.h"
+#include "throw/native.h"
+#include "throw/personality.h"
+#include "unwind/step.h"
+
+typedef enum search_outcome {
+    SEARCH_GOES_ON,
+    SEARCH_CAUGHT,
+    SEARCH_NEEDS_CXX, /* only a real C++ exception can tell whether this frame catches */
+    SEARCH_FAILED
+} search_outcome;
+
+typedef struct handler_search {
+    ju_dispatch *dispatch;
+    ju_trace *trace;
+    const ju_clause *clause; /* the JIT clause that catches */
+    ju_clause_id from;       /* for the next real frame */
+    bool needs_pass_two;     /* otherwise the search's own walk can enter the clause */
+    bool ran_filter;
+} handler_search;
+
+JU_INLINE void rewind_to(ju_walk *walk, ju_origin origin) {
+    if (JU_UNLIKELY(!origin.caller)) {
+        *walk = *origin.walk;
+        return;
+    }
+    ju_walk_from_caller(walk, origin.caller);
+#define LOCATE_REGISTER(name, reg) walk->location[reg] = (uintptr_t)&origin.caller->value[reg];
+    JU_HOST_EACH_SAVED(LOCATE_REGISTER)
+#undef LOCATE_REGISTER
+}
+
+/* A collection during a filter may have updated the places that registers came from. */
+static JU_UNCHECKED_READS void reload_registers(ju_walk *walk) {
+    ju_register_set saved = JU_HOST_CPU.callee_saved;
+    for (ju_reg reg; ju_set_take(&saved, &reg);)
+        if (ju_set_has(&walk->known, reg) && walk->location[reg])
+            walk->registers.value[reg] = ju_stack_word(walk->location[reg]);
+}
+
+JU_INLINE bool has_no_room(const ju_dispatch *dispatch, const ju_walk *walk) {
+    return dispatch->floor - 1 - (uintptr_t)walk->registers.value[JU_HOST_SP] <
+           JU_OVERFLOW_HEADROOM;
+}
+
+static JU_NOINLINE uintptr_t generic_context_of(ju_walk *walk) {
+    uint64_t value;
+    return ju_get_value((ju_cursor *)walk, JU_VALUE_GENERIC_CONTEXT, &value, NULL)
+               ? 0
+               : (uintptr_t)value;
+}
+
+JU_INLINE void add_to_trace(ju_trace *trace, ju_walk *walk) {
+    if (JU_UNLIKELY(walk->showing == JU_SHOWING_MARKER))
+        return;
+    if (JU_UNLIKELY(trace->count == trace->capacity)) {
+        trace->truncated = true;
+        return;
+    }
+    ju_trace_frame *frame = &trace->frames[trace->count++];
+    frame->kind = ju_walk_kind(walk);
+    if (JU_UNLIKELY(walk->showing == JU_SHOWING_INTERPRETER)) {
+        frame->pc = (ju_pc){walk->interpreter.offset, false};
+        frame->function = 0;
+        frame->generic_context = (uintptr_t)walk->interpreter.user_data;
+        return;
+    }
+    frame->pc = (ju_pc){(uintptr_t)walk->registers.pc, walk->pc_is_return};
+    frame->function = ju_walk_function(walk);
+    frame->generic_context =
+        JU_UNLIKELY(walk->code.rule.flags & JU_STEP_VALUES) ? generic_context_of(walk) : 0;
+}
+
+static search_outcome search_interpreter_frame(handler_search *search, const ju_walk *walk) {
+    const ju_runtime *runtime = walk->runtime;
+    search->needs_pass_two = true;
+    if (!runtime->interpreter_catches || !runtime->interpreter_unwind ||
+        !runtime->interpreter_catches(runtime->context, &walk->interpreter,
+                                      &search->dispatch->exception))
+        return SEARCH_GOES_ON;
+    search->dispatch->target_interpreter_frame = walk->interpreter.frame;
+    return SEARCH_CAUGHT;
+}
+
+JU_INLINE search_outcome search_jit_frame(handler_search *search, ju_walk *walk) {
+    ju_dispatch *dispatch = search->dispatch;
+    ju_frame_clauses clauses;
+    ju_open_clauses(&clauses, ju_walk_record(walk), ju_walk_instruction(walk), search->from);
+    search->from = 0;
+    search->needs_pass_two |= ju_may_be_in_pad(&clauses);
+    for (const ju_clause *clause;
+         (clause = ju_next_candidate(&clauses, &dispatch->exception, &search->needs_pass_two));) {
+        if (JU_UNLIKELY(clause->kind == JU_CLAUSE_FILTER)) {
+            bool accepts = ju_filter_accepts(clauses.search.detail, clause, &dispatch->exception,
+                                             &walk->registers);
+            search->ran_filter = true;
+            reload_registers(walk);
+            if (!accepts)
+                continue;
+        }
+        search->clause = clause;
+        dispatch->target_cfa = (uintptr_t)walk->cfa;
+        dispatch->target_clause = clause->id;
+        return SEARCH_CAUGHT;
+    }
+    return SEARCH_GOES_ON;
+}
+
+static search_outcome search_native_frame(handler_search *search, const ju_walk *walk) {
+    const ju_runtime *runtime = search->dispatch->exception.runtime;
+    unsigned roles = ju_native_roles(walk);
+    search->needs_pass_two |= roles != 0;
+    search->from = roles & JU_NATIVE_HIDES_FRAMES ? ju_hidden_call_at(ju_walk_sp(walk))->next : 0;
+    if ((roles & JU_NATIVE_MAY_CATCH) && runtime && runtime->raise)
+        return SEARCH_NEEDS_CXX;
+    if (!(roles & (JU_NATIVE_CATCHES_ALL | JU_NATIVE_CALLS_FILTER)))
+        return SEARCH_GOES_ON;
+    search->dispatch->target_cfa = (uintptr_t)walk->cfa;
+    return SEARCH_CAUGHT;
+}
+
+/* Pass one. It leaves the walk at the frame that decided the outcome. */
+JU_INLINE search_outcome search_stack(handler_search *search, ju_walk *walk, ju_status *status) {
+    do {
+        if (search->trace)
+            add_to_trace(search->trace, walk);
+        unsigned flags = walk->code.rule.flags;
+        if (JU_LIKELY(!(walk->showing | (flags & (JU_STEP_DISPATCHED | JU_STEP_PERSONALITY)))) ||
+            walk->showing == JU_SHOWING_MARKER || has_no_room(search->dispatch, walk))
+            continue;
+        search_outcome outcome = SEARCH_GOES_ON;
+        if (JU_UNLIKELY(walk->showing))
+            outcome = search_interpreter_frame(search, walk);
+        else if (JU_LIKELY(!walk->status))
+            outcome = flags & JU_STEP_DISPATCHED ? search_jit_frame(search, walk)
+                                                 : search_native_frame(search, walk);
+        if (outcome != SEARCH_GOES_ON)
+            return outcome;
+    } while ((*status = ju_step_inline(walk, true)) == JU_OK);
+    return SEARCH_FAILED;
+}
+
+static void unwind_interpreter_frame(const ju_dispatch *dispatch, const ju_walk *walk) {
+    const ju_runtime *runtime = walk->runtime;
+    if (!runtime->interpreter_unwind)
+        return;
+    ju_leave_frames(walk->thread, ju_walk_sp(walk));
+    ju_cut_transitions(walk->thread, walk->transition.address);
+    runtime->interpreter_unwind(runtime->context, &walk->interpreter, &dispatch->exception,
+                                walk->interpreter.frame == dispatch->target_interpreter_frame);
+}
+
+JU_UNCHECKED_READS void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
+    do {
+        unsigned flags = walk->code.rule.flags;
+        if (walk->showing == JU_SHOWING_MARKER || has_no_room(dispatch, walk))
+            continue;
+        if (JU_UNLIKELY(walk->showing)) {
+            unwind_interpreter_frame(dispatch, walk);
+        } else if ((flags & JU_STEP_DISPATCHED) && !walk->status) {
+            ju_unwind_frame(dispatch, walk, from);
+            from = 0;
+        } else if ((flags & JU_STEP_PERSONALITY) && !walk->status) {
+            from = ju_unwind_native_frame(dispatch, walk);
+        }
+    } while (ju_step_inline(walk, true) == JU_OK);
+
+    const ju_runtime *runtime = dispatch->exception.runtime;
+    ju_leave_frames(walk->thread, ju_walk_sp(walk));
+    if (runtime && runtime->abandon)
+        runtime->abandon(runtime->context, &dispatch->exception);
+    __builtin_trap(); /* the frames that could be returned to are gone */
+}
+
+/* Starts again as a C++ exception, from the first frame that can have anything to say to one. */
+static JU_COLD void raise_as_cxx(const handler_search *search, ju_walk *walk, ju_origin origin) {
+    const ju_exception *exception = &search->dispatch->exception;
+    if (search->ran_filter)
+        ju_note_searched_frames(exception->object, (uintptr_t)ju_walk_sp(walk));
+    while (search->trace && !search->trace->truncated && ju_walk_step(walk) == JU_OK)
+        add_to_trace(search->trace, walk);
+    rewind_to(walk, origin);
+    while (walk->showing || has_no_room(search->dispatch, walk) ||
+           !(walk->code.rule.flags & (JU_STEP_DISPATCHED | JU_STEP_PERSONALITY)))
+        if (ju_walk_step(walk))
+            return;
+    ju_leave_frames(walk->thread, ju_walk_sp(walk));
+    uintptr_t arguments[] = {(uintptr_t)exception->runtime->context, (uintptr_t)exception->object,
+                             0};
+    ju_call_for_frame(walk, NULL, 0, (uintptr_t)exception->runtime->raise, arguments);
+}
+
+JU_UNCHECKED_READS ju_status ju_dispatch_from(ju_origin origin, const ju_runtime *runtime,
+                                              void *object, ju_trace *trace, uintptr_t floor) {
+    ju_dispatch dispatch = {.exception = {.object = object, .runtime = runtime}, .floor = floor};
+    handler_search search = {.dispatch = &dispatch, .trace = trace};
+    if (trace) {
+        trace->count = 0;
+        trace->truncated = false;
+    }
+    ju_walk walk;
+    ju_status status = JU_OK;
+    rewind_to(&walk, origin);
+    search_outcome outcome = search_stack(&search, &walk, &status);
+    if (JU_LIKELY(search.clause && !search.needs_pass_two))
+        ju_enter_catch(&dispatch, &walk, search.clause);
+    if (outcome == SEARCH_NEEDS_CXX) {
+        raise_as_cxx(&search, &walk, origin);
+        return JU_ERR_ARGUMENT; /* `raise` did not throw */
+    }
+    if (outcome == SEARCH_FAILED) {
+        if (runtime && runtime->unhandled)
+            runtime->unhandled(runtime->context, &dispatch.exception);
+        if (!runtime || !runtime->abandon)
+            return status == JU_END ? JU_NOT_FOUND : status;
+    }
+    rewind_to(&walk, origin);
+    ju_unwind_from(&dispatch, &walk, 0);
+}
+
+JU_ASM_TARGET ju_status ju_throw_at(const ju_runtime *runtime, void *object, ju_trace *trace,
+                                    ju_registers *caller);
+JU_ASM_TARGET ju_status ju_rethrow_at(const ju_runtime *runtime, void *object, ju_trace *trace,
+                                      ju_registers *caller);
+__asm__(JU_CAPTURING_ENTRY(ju_throw, ju_throw_at, 3));
+__asm__(JU_CAPTURING_ENTRY(ju_rethrow, ju_rethrow_at, 3));
+
+ju_status ju_throw_at(const ju_runtime *runtime, void *object, ju_trace *trace,
+                      ju_registers *caller) {
+    return ju_dispatch_from((ju_origin){.caller = caller}, runtime, object, trace, 0);
+}
+
+ju_status ju_rethrow_at(const ju_runtime *runtime, void *object, ju_trace *trace,
+                        ju_registers *caller) {
+    return ju_throw_at(runtime, object, trace && !trace->count ? trace : NULL, caller);
+}
+
+ju_status ju_throw_from(const ju_runtime *runtime, void *object, ju_trace *trace,
+                        const ju_cursor *cursor) {
+    const ju_walk *walk = ju_const_walk_of(cursor);
+    return walk->space ? JU_ERR_UNSUPPORTED
+                       : ju_dispatch_from((ju_origin){.walk = walk}, runtime, object, trace, 0);
+}

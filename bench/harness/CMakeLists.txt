@@ -1,6 +1,8 @@
 add_library(ju_bench_harness STATIC worker.c population.c)
 target_include_directories(ju_bench_harness PUBLIC "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(ju_bench_harness PUBLIC m ${JU_SYSTEM_LIBRARIES})
+# Keeps the binding of symbols out of the cases that time a first call.
+target_link_options(ju_bench_harness INTERFACE LINKER:-z,now)
 # A peer's process must not be touched by us, and no worker has a private unwinder to hand over.
 target_compile_definitions(ju_bench_harness PUBLIC JU_NO_HANDOVER)
 

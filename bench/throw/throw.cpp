@@ -168,6 +168,7 @@ frame_function generate(frame_function callee, void (*write_handler)(gen *, size
     static gen_arena arena = gen_arena_new(1 << 16, 0);
     static gen *g = gen_new(JU_ARCH_HOST);
     static gen_random seed = {6};
+    ju_set_runtime(g->builder, &runtime);
     size_t slots = (pad_slot + GEN_PAD_SLOTS) * sizeof(void *);
     gen_prologue(g, bench_option_is("frames", "plain") ? gen_frame{slots, false, 0, 0, GEN_UNSIGNED}
                                                        : gen_random_frame(&seed, slots));

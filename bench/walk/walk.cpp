@@ -28,7 +28,7 @@ template <unsigned N> uintptr_t native_function(const hop *rest) {
     locals[0] = N & 4 ? reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) : N;
     // These live across the call, in registers that must be saved.
     uintptr_t first = N & 1 ? locals[0] : 0, second = N & 2 ? locals[0] : 0;
-    return (rest->call(rest + 1) ^ first) + second + N;
+    return (rest->call(rest + 1) ^ first) + second + N + 1;
 }
 
 template <unsigned... N> const hop *native_pool(std::integer_sequence<unsigned, N...>) {

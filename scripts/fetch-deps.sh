@@ -6,6 +6,7 @@
 #   gcc-{13,14,15,16}/lib      libgcc_s and libstdc++ from conda-forge
 #   llvm-libunwind/{lib,include}
 #   <triple>/{lib,include}     cmocka for each cross target, and libffi for AArch64
+#   libffi-<build>/lib         libffi with static trampolines, which Debian switches off
 set -eu
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -78,6 +79,15 @@ cross_libraries() {
     fi
 }
 
+static_trampolines() {
+    start_private_apt
+    [ -d libffi ] || { private_apt source libffi && mv libffi-[0-9]*/ libffi; }
+    mkdir "$out.build"
+    (cd "$out.build" && ../libffi/configure --host="$1-linux-gnu" CFLAGS="-O2 -w ${2-}" --prefix="$out" \
+        --disable-builddir --disable-docs --disable-static --disable-multi-os-directory &&
+        make install)
+}
+
 for group in "$@"; do
     case $group in
     unwinders)
@@ -96,6 +106,9 @@ for group in "$@"; do
         fetch i686-linux-gnu cross_libraries i686
         fetch powerpc64le-linux-gnu cross_libraries ppc64le
         fetch riscv64-linux-gnu cross_libraries riscv64
+        fetch libffi-x86_64 static_trampolines x86_64
+        fetch libffi-x86_64-cet static_trampolines x86_64 -fcf-protection
+        fetch libffi-aarch64 static_trampolines aarch64
         ;;
     *)
         echo "usage: $0 unwinders|cross..." >&2

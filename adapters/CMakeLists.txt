@@ -1,0 +1,2 @@
+add_subdirectory(orc)
+add_subdirectory(ffi)

@@ -1,0 +1,28 @@
+option(JU_ORC "Build the LLVM ORC adapter if LLVM's C headers are found" ON)
+if(NOT JU_ORC)
+    return()
+endif()
+
+# The adapter links no LLVM. It uses the program's, so one build serves every version, and a
+# process never ends up with two.
+file(GLOB debian_folders /usr/lib/llvm-*/include)
+find_path(JU_LLVM_INCLUDE_DIR llvm-c/LLJIT.h HINTS ${LLVM_INCLUDE_DIRS} PATHS ${debian_folders})
+if(JU_LLVM_INCLUDE_DIR)
+    ju_add_library(jitunwind-orc
+        DESCRIPTION "Registers the functions of LLVM's ORC JIT with jitunwind"
+        SOURCES index.c jit.c memory.c object.c publish.c
+        LIBRARIES ${JU_SYSTEM_LIBRARIES})
+    target_include_directories(jitunwind-orc SYSTEM PRIVATE "${JU_LLVM_INCLUDE_DIR}")
+endif()
+
+# ju_llvm_<version>: Debian's packages, for our own examples, tests and benchmarks.
+foreach(version 14 19 22)
+    set(root /usr/lib/llvm-${version})
+    if(JU_TOP_LEVEL AND EXISTS ${root}/include/llvm-c
+            AND EXISTS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/libLLVM-${version}.so)
+        add_library(ju_llvm_${version} SHARED IMPORTED GLOBAL)
+        set_target_properties(ju_llvm_${version} PROPERTIES
+            IMPORTED_LOCATION /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/libLLVM-${version}.so
+            INTERFACE_INCLUDE_DIRECTORIES ${root}/include)
+    endif()
+endforeach()

@@ -1,0 +1,347 @@
+/* An LLJIT from ju_orc_create_lljit. Every test ends by checking that disposal left nothing. */
+#include "tests/adapters/orc_cases.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static LLVMOrcLLJITRef jit;
+static char reported[1024]; /* the session's first error */
+
+static void keep_report(void *unused, LLVMErrorRef error) {
+    (void)unused;
+    const char *message = lljit_message(error);
+    if (!reported[0])
+        snprintf(reported, sizeof reported, "%s", message);
+}
+
+static void open_jit(const ju_orc_options *options) {
+    jit = lljit_new_adapted(options);
+    reported[0] = 0;
+    LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(jit), keep_report,
+                                            NULL);
+}
+
+static int create_jit(void **state) {
+    (void)state;
+    open_jit(NULL);
+    return 0;
+}
+
+static int dispose_jit(void **state) {
+    (void)state;
+    lljit_check(LLVMOrcDisposeLLJIT(jit));
+    return (int)registered_count();
+}
+
+static void assert_lookup_fails(const char *name, const char *cause) {
+    LLVMOrcExecutorAddress address;
+    assert_string_not_equal(lljit_message(LLVMOrcLLJITLookup(jit, &address, name)), "");
+    assert_contains(reported, cause);
+}
+
+static void add_compiled(const char *ir, LLVMRelocMode mode, LLVMCodeModel model) {
+    LLVMOrcReleaseResourceTracker(lljit_add_object(jit, lljit_compile(ir, mode, model)));
+}
+
+static void functions_of_several_modules_have_names(void **state) {
+    (void)state;
+    lljit_add(jit, IR_DECLARE("middle") IR_FORWARDER("outer", "middle"));
+    lljit_add(jit, IR_CALLER("internal", "\"in \\22side\\22\"", "noinline")
+                       IR_FORWARDER("middle", "\"in \\22side\\22\""));
+    caller *outer = lljit_lookup(jit, "outer");
+    assert_int_equal(registered_count(), 3);
+    assert_int_equal(call_and_catch(outer, walk_and_return, 10), 13);
+    assert_string_equal(walked_names, "in \"side\" middle outer ");
+    assert_int_equal(call_and_catch(outer, throw_int, 10), CAUGHT_IN_CXX + 10);
+}
+
+static void handlers_run_and_are_clauses(void **state) {
+    (void)state;
+    lljit_add(jit, IR_CATCHER);
+    lljit_add(jit, IR_CLEANER);
+    check_handlers(jit);
+}
+
+static void small_position_independent_objects_work_too(void **state) {
+    (void)state;
+    add_compiled(IR_CATCHER, LLVMRelocPIC, LLVMCodeModelSmall);
+    add_compiled(IR_CLEANER, LLVMRelocPIC, LLVMCodeModelSmall);
+    check_handlers(jit);
+}
+
+static void nobody_else_registers(void **state) {
+    (void)state;
+    lljit_add(jit, IR_CALLER("", "f", ""));
+    void *code = lljit_lookup(jit, "f");
+    ju_function function;
+    assert_true(ju_lookup(ju_exact_pc(code), &function));
+    assert_true(system_unwinder_knows(code));
+    assert_int_equal(ju_deregister(function.id), JU_OK);
+    assert_false(system_unwinder_knows(code));
+}
+
+static void sections_of_one_name_are_told_apart(void **state) {
+    (void)state;
+    lljit_add(jit, "$a = comdat any\n$b = comdat any\n" /**/
+              IR_CALLER("weak_odr", "a", "section \".text.same\" comdat")
+                  IR_CALLER("weak_odr", "b", "section \".text.same\" comdat"));
+    assert_string_equal(name_at(lljit_lookup(jit, "b")), "b");
+    assert_string_equal(name_at(lljit_lookup(jit, "a")), "a");
+}
+
+static void modules_that_need_each_other_link(void **state) {
+    (void)state;
+    lljit_add(jit, IR_DECLARE("b1") IR_FORWARDER("a1", "b1") IR_CALLER("", "a2", ""));
+    lljit_add(jit, IR_DECLARE("a2") IR_FORWARDER("b1", "a2"));
+    assert_int_equal(call_and_catch(lljit_lookup(jit, "a1"), walk_and_return, 0), 3);
+    assert_string_equal(walked_names, "a2 b1 a1 ");
+}
+
+#define IR_NOUNWIND IR_CALLER("", "quiet", "nounwind noinline") IR_FORWARDER("loud", "quiet")
+
+static void a_function_that_cannot_throw_can_be_walked(void **state) {
+    (void)state;
+    lljit_add(jit, IR_NOUNWIND);
+    call_and_catch(lljit_lookup(jit, "loud"), walk_and_return, 0);
+    assert_string_equal(walked_names, "quiet loud ");
+}
+
+static void a_function_without_an_fde_is_named_and_ends_a_walk(void **state) {
+    (void)state;
+    add_compiled(IR_NOUNWIND, LLVMRelocPIC, LLVMCodeModelSmall);
+    call_and_catch(lljit_lookup(jit, "loud"), walk_and_return, 0);
+    assert_string_equal(walked_names, "quiet ");
+}
+
+static void a_tracker_withdraws_its_own_functions(void **state) {
+    (void)state;
+    lljit_add(jit, IR_CALLER("", "stays", ""));
+    void *stays = lljit_lookup(jit, "stays");
+    void *first = NULL;
+    for (int round = 0; round < 3; round++) {
+        LLVMOrcResourceTrackerRef tracker =
+            lljit_add_tracked(jit, IR_DECLARE("stays") IR_FORWARDER("goes", "stays"));
+        void *goes = lljit_lookup(jit, "goes");
+        first = first ? first : goes;
+        assert_ptr_equal(goes, first);
+        assert_string_equal(name_at(goes), "goes");
+        assert_int_equal(call_and_catch(goes, throw_int, 1), CAUGHT_IN_CXX + 1);
+        lljit_remove(tracker);
+        assert_int_equal(registered_count(), 1);
+        assert_false(system_unwinder_knows(goes));
+    }
+    assert_int_equal(call_and_catch(stays, throw_int, 2), CAUGHT_IN_CXX + 2);
+}
+
+static void a_failed_link_registers_nothing(void **state) {
+    (void)state;
+    LLVMOrcResourceTrackerRef tracker =
+        lljit_add_tracked(jit, IR_DECLARE("missing") IR_FORWARDER("broken", "missing"));
+    assert_lookup_fails("broken", "missing");
+    assert_int_equal(registered_count(), 0);
+    lljit_remove(tracker);
+    handlers_run_and_are_clauses(state);
+}
+
+static void a_refused_registration_fails_the_lookup(void **state) {
+    (void)state;
+    LLVMOrcResourceTrackerRef tracker = lljit_add_tracked(jit, IR_CALLER("", "f", ""));
+    void *code = lljit_lookup(jit, "f");
+    lljit_remove(tracker);
+    ju_handle squatter;
+    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
+    assert_int_equal(ju_register(builder, "squatter", code, 1, &squatter), JU_OK);
+    ju_builder_free(builder);
+
+    lljit_add(jit, IR_CALLER("", "g", ""));
+    assert_lookup_fails("g", "overlaps \"squatter\"");
+    ju_deregister(squatter);
+}
+
+static void an_object_that_bypasses_the_transform_is_indexed(void **state) {
+    (void)state;
+    lljit_check(LLVMOrcObjectLayerAddObjectFile(
+        LLVMOrcLLJITGetObjLinkingLayer(jit), LLVMOrcLLJITGetMainJITDylib(jit),
+        lljit_compile(IR_CALLER("", "f", ""), LLVMRelocPIC, LLVMCodeModelSmall)));
+    void *code = lljit_lookup(jit, "f");
+    assert_string_equal(name_at(code), "");
+    assert_int_equal(call_and_catch(code, throw_int, 1), CAUGHT_IN_CXX + 1);
+}
+
+/* Lets the first object pass, spoils the second and refuses the third. */
+static LLVMErrorRef meddle(void *context, LLVMMemoryBufferRef *object) {
+    int number = ++*(int *)context;
+    if (number == 1)
+        return NULL;
+    LLVMDisposeMemoryBuffer(*object);
+    *object = number == 2 ? LLVMCreateMemoryBufferWithMemoryRangeCopy("text", 4, "") : NULL;
+    return *object ? NULL : LLVMCreateStringError("not this one");
+}
+
+static void the_callers_transform_comes_first(void **state) {
+    (void)state;
+    int seen = 0;
+    open_jit(&(ju_orc_options){.object_transform = meddle, .object_transform_context = &seen});
+    lljit_add(jit, IR_CALLER("", "a", ""));
+    lljit_add(jit, IR_CALLER("", "b", ""));
+    lljit_add(jit, IR_CALLER("", "c", ""));
+    assert_string_equal(name_at(lljit_lookup(jit, "a")), "a");
+    assert_lookup_fails("b", "jitunwind: the object is not ELF");
+    reported[0] = 0;
+    assert_lookup_fails("c", "not this one");
+}
+
+static void a_builder_that_fails_gives_llvms_error(void **state) {
+    (void)state;
+    LLVMOrcJITTargetMachineBuilderRef machine;
+    lljit_check(LLVMOrcJITTargetMachineBuilderDetectHost(&machine));
+    LLVMOrcJITTargetMachineBuilderSetTargetTriple(machine, "abacus-unknown-linux");
+    LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
+    LLVMOrcLLJITBuilderSetJITTargetMachineBuilder(builder, machine);
+    LLVMOrcLLJITRef failed;
+    assert_contains(lljit_message(ju_orc_create_lljit(&failed, builder, NULL)), "abacus");
+    assert_null(failed);
+}
+
+enum { THREADS = 4, ROUNDS = 12 };
+
+/* Counts the rounds in which all was right. LLVM-C's LLJIT has one target machine for all threads,
+ * so each compiles with its own, and they link at the same time. */
+static void *compile_link_and_remove(void *counter) {
+    for (int round = 0; round < ROUNDS; round++) {
+        char name[64], ir[512];
+        snprintf(name, sizeof name, "f%" PRIxPTR "_%d", (uintptr_t)counter, round);
+        const char *pattern = IR_DECLARE("cleaner") IR_FORWARDER("NAME", "cleaner");
+        const char *gap = strstr(pattern, "NAME");
+        snprintf(ir, sizeof ir, "%.*s%s%s", (int)(gap - pattern), pattern, name, gap + 4);
+        LLVMOrcResourceTrackerRef tracker =
+            lljit_add_object(jit, lljit_compile(ir, LLVMRelocPIC, LLVMCodeModelSmall));
+        void *code = lljit_lookup(jit, name);
+        *(int *)counter += strcmp(name_at(code), name) == 0 &&
+                           call_and_catch(code, throw_int, 3) == CAUGHT_IN_CXX + 3;
+        if (round % 2)
+            lljit_remove(tracker);
+        else
+            LLVMOrcReleaseResourceTracker(tracker);
+    }
+    return NULL;
+}
+
+static void several_threads_compile_at_once(void **state) {
+    (void)state;
+    lljit_add(jit, IR_CLEANER);
+    pthread_t threads[THREADS];
+    int right[THREADS] = {0};
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, compile_link_and_remove, &right[i]), 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(right[i], ROUNDS);
+    assert_int_equal(*(uint64_t *)lljit_lookup(jit, "cleanups"), THREADS * ROUNDS);
+    assert_int_equal(registered_count(), 1 + THREADS * ROUNDS / 2);
+}
+
+typedef struct mapping {
+    uintptr_t start;
+    char access[5];
+} mapping;
+
+static mapping mapping_of(const void *address) {
+    mapping found = {0, "none"};
+    char line[4096];
+    FILE *maps = fopen("/proc/self/maps", "r");
+    assert_non_null(maps);
+    while (maps && fgets(line, sizeof line, maps)) {
+        char *rest;
+        uintptr_t start = strtoul(line, &rest, 16);
+        if ((uintptr_t)address - start < strtoul(rest + 1, &rest, 16) - start) {
+            found.start = start;
+            memcpy(found.access, rest + 1, 4);
+        }
+    }
+    fclose(maps);
+    return found;
+}
+
+static char *page_of(const void *address) {
+    return (char *)((uintptr_t)address & -(uintptr_t)getpagesize());
+}
+
+static bool is_resident(const void *address) {
+    unsigned char state = 0;
+    return mincore(page_of(address), 1, &state) == 0 && (state & 1);
+}
+
+#define IR_WITH_DATA(name)                                                                         \
+    "@" name "_variable = global i64 7\n@" name                                                    \
+    "_constant = constant i64 8\n" IR_CALLER("", name, "")
+
+static void memory_is_packed_protected_and_freed(void **state) {
+    (void)state;
+    LLVMOrcResourceTrackerRef first = lljit_add_tracked(jit, IR_WITH_DATA("a"));
+    LLVMOrcResourceTrackerRef second = lljit_add_tracked(jit, IR_WITH_DATA("b"));
+    void *a = lljit_lookup(jit, "a"), *b = lljit_lookup(jit, "b");
+    uint64_t *a_variable = lljit_lookup(jit, "a_variable");
+    uint64_t *b_variable = lljit_lookup(jit, "b_variable");
+
+    assert_ptr_equal(page_of(lljit_lookup(jit, "a_constant")), page_of(a));
+    assert_ptr_equal(page_of(b), page_of(a) - getpagesize());
+    assert_ptr_equal(page_of(b_variable), page_of(a_variable));
+    assert_int_equal(mapping_of(a).start, mapping_of(b).start);
+    assert_string_equal(mapping_of(a).access, "r-xp");
+    assert_string_equal(mapping_of(a_variable).access, "rw-p");
+
+    assert_true(is_resident(a));
+    lljit_remove(first);
+    assert_false(is_resident(a));
+    assert_string_equal(mapping_of(a).access, "---p");
+    assert_int_equal(*b_variable, 7);
+    lljit_remove(second);
+    assert_false(is_resident(b_variable));
+}
+
+static void large_and_strictly_aligned_sections_fit(void **state) {
+    (void)state;
+    lljit_add(jit, "@large = global [40000000 x i8] zeroinitializer\n"
+                   "@aligned = global i64 7, align 65536\n" IR_CALLER("", "f", "align 65536"));
+    char *large = lljit_lookup(jit, "large");
+    assert_int_equal(large[39999999]++, 0);
+    assert_int_equal((uintptr_t)lljit_lookup(jit, "aligned") % 65536, 0);
+    assert_int_equal((uintptr_t)lljit_lookup(jit, "f") % 65536, 0);
+    assert_int_equal(call_and_catch(lljit_lookup(jit, "f"), throw_int, 1), CAUGHT_IN_CXX + 1);
+}
+
+static void an_object_too_large_for_the_address_space_is_an_error(void **state) {
+    (void)state;
+    lljit_add(jit, "@vast = global [1000000000000000000 x i8] zeroinitializer\n");
+    assert_lookup_fails("vast", "no address space");
+}
+
+#define WITH_JIT(test) cmocka_unit_test_setup_teardown(test, create_jit, dispose_jit)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        WITH_JIT(functions_of_several_modules_have_names),
+        WITH_JIT(handlers_run_and_are_clauses),
+        WITH_JIT(small_position_independent_objects_work_too),
+        WITH_JIT(nobody_else_registers),
+        WITH_JIT(sections_of_one_name_are_told_apart),
+        WITH_JIT(modules_that_need_each_other_link),
+        WITH_JIT(a_function_that_cannot_throw_can_be_walked),
+        WITH_JIT(a_function_without_an_fde_is_named_and_ends_a_walk),
+        WITH_JIT(a_tracker_withdraws_its_own_functions),
+        WITH_JIT(a_failed_link_registers_nothing),
+        WITH_JIT(a_refused_registration_fails_the_lookup),
+        WITH_JIT(an_object_that_bypasses_the_transform_is_indexed),
+        cmocka_unit_test_teardown(the_callers_transform_comes_first, dispose_jit),
+        cmocka_unit_test(a_builder_that_fails_gives_llvms_error),
+        WITH_JIT(several_threads_compile_at_once),
+        WITH_JIT(memory_is_packed_protected_and_freed),
+        WITH_JIT(large_and_strictly_aligned_sections_fit),
+        WITH_JIT(an_object_too_large_for_the_address_space_is_an_error),
+    };
+    return cmocka_run_group_tests(tests, start_llvm, NULL);
+}

@@ -19,7 +19,8 @@ typedef struct ju_lanes {
 static inline unsigned ju_lanes_meeting_portable(const ju_lanes *lanes, int low, int high) {
     unsigned found = 0;
     for (unsigned i = 0; i < JU_LANES; i++)
-        found |= (unsigned)((JU_ACQUIRE(lanes->end[i]) > low) & (JU_LOAD(lanes->first[i]) <= high))
+        found |= ((unsigned)(JU_ACQUIRE(lanes->end[i]) > low) &
+                  (unsigned)(JU_LOAD(lanes->first[i]) <= high))
                  << i;
     return found;
 }

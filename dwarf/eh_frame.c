@@ -5,7 +5,7 @@
 
 /* Reads a record's length and id, and confines the reader to the record. Returns the id: 0 for a
  * CIE, else the distance back to one. The LSB keeps it at four bytes after a 64-bit length too. */
-static uint32_t enter_record(ju_reader *reader, ju_extent *record) {
+JU_INLINE uint32_t enter_record(ju_reader *reader, ju_extent *record) {
     record->offset = reader->at;
     uint64_t length = ju_read_uint(reader, 4);
     if (length == UINT32_MAX)
@@ -19,7 +19,7 @@ static uint32_t enter_record(ju_reader *reader, ju_extent *record) {
 }
 
 /* A reader of the data whose length comes next, which `reader` skips. */
-static ju_reader take_augmentation_data(ju_reader *reader) {
+JU_INLINE ju_reader take_augmentation_data(ju_reader *reader) {
     uint64_t size = ju_read_uleb(reader);
     size_t start = reader->at;
     ju_skip(reader, size);
@@ -56,7 +56,11 @@ static void read_cie_sizes(ju_reader *reader, ju_cie *cie) {
 }
 
 static void read_cie(ju_reader *reader, ju_cie *cie, ju_pointer_bases *bases) {
-    *cie = (ju_cie){.address_size = (uint8_t)bases->word_size, .lsda_encoding = DW_EH_PE_omit};
+    /* The fields before these are always set, and gcc zeroes a larger block slowly. */
+    memset((char *)cie + offsetof(ju_cie, personality), 0,
+           sizeof *cie - offsetof(ju_cie, personality));
+    cie->lsda_encoding = DW_EH_PE_omit;
+    cie->address_size = (uint8_t)bases->word_size;
     if (enter_record(reader, &cie->record) != 0)
         ju_reader_fail(reader, JU_ERR_MALFORMED, cie->record.offset,
                        "a CIE pointer leads to no CIE");

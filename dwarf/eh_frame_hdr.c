@@ -30,32 +30,43 @@ ju_status ju_decode_eh_frame_hdr(const ju_section *section, ju_eh_frame_hdr *hdr
     return ju_reader_finish(&reader, error);
 }
 
+/* `is_usual` is a constant: whether the table is as every linker writes it. */
 JU_INLINE uint64_t hdr_table_field(const ju_eh_frame_hdr *hdr, ju_reader *reader,
-                                   const ju_pointer_bases *bases, size_t index) {
-    /* What every linker writes. */
-    if (hdr->table_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
-        ju_seek(reader, hdr->table_offset + 4 * index);
-        uint64_t address = hdr->section.address + (uint64_t)ju_read_int(reader, 4);
-        return bases->word_size == 4 ? (uint32_t)address : address;
+                                   const ju_pointer_bases *bases, size_t index, bool is_usual) {
+    if (is_usual) {
+        int32_t distance; /* decoding the header has checked the table's bounds */
+        memcpy(&distance, reader->bytes + hdr->table_offset + index * sizeof distance,
+               sizeof distance);
+        return (hdr->section.address + (uint64_t)distance) &
+               (UINT64_MAX >> (64 - 8 * bases->word_size));
     }
     ju_seek(reader,
             hdr->table_offset + index * ju_encoded_size(hdr->table_encoding, bases->word_size));
     return ju_read_pointer(reader, hdr->table_encoding, bases).value;
 }
 
-ju_status ju_search_eh_frame_hdr(const ju_eh_frame_hdr *hdr, uint64_t pc, uint64_t *fde_address) {
+JU_INLINE ju_status search_hdr_table(const ju_eh_frame_hdr *hdr, uint64_t pc, uint64_t *fde_address,
+                                     bool is_usual) {
     ju_pointer_bases bases;
     ju_reader reader = ju_open_section(&hdr->section, 0, &bases);
-    size_t low = 0;
-    for (size_t high = hdr->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (hdr_table_field(hdr, &reader, &bases, 2 * middle) <= pc)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == 0)
+    if (!hdr->count || hdr_table_field(hdr, &reader, &bases, 0, is_usual) > pc)
         return JU_NOT_FOUND;
-    *fde_address = hdr_table_field(hdr, &reader, &bases, 2 * low - 1);
+    /* Without a branch to mispredict. The prefetches do what speculation would. */
+    size_t low = 0;
+    for (size_t count = hdr->count; count > 1; count -= count / 2) {
+        size_t middle = low + count / 2;
+        if (is_usual) {
+            __builtin_prefetch(reader.bytes + hdr->table_offset + 8 * (low + count / 4));
+            __builtin_prefetch(reader.bytes + hdr->table_offset + 8 * (middle + count / 4));
+        }
+        low = hdr_table_field(hdr, &reader, &bases, 2 * middle, is_usual) <= pc ? middle : low;
+    }
+    *fde_address = hdr_table_field(hdr, &reader, &bases, 2 * low + 1, is_usual);
     return reader.error.status;
+}
+
+ju_status ju_search_eh_frame_hdr(const ju_eh_frame_hdr *hdr, uint64_t pc, uint64_t *fde_address) {
+    if (JU_LIKELY(hdr->table_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4)))
+        return search_hdr_table(hdr, pc, fde_address, true);
+    return search_hdr_table(hdr, pc, fde_address, false);
 }

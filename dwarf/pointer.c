@@ -2,16 +2,6 @@
 
 #include "base/dwarf_constants.h"
 
-ju_reader ju_open_section(const ju_section *section, size_t at, ju_pointer_bases *bases) {
-    const ju_cpu *cpu = ju_cpu_of(section->arch);
-    ju_reader reader = ju_reader_of(section->bytes, 0, section->size);
-    *bases = (ju_pointer_bases){.section = section, .word_size = cpu ? cpu->word_size : 8};
-    if (!cpu)
-        ju_reader_fail(&reader, JU_ERR_ARGUMENT, 0, "the section's CPU is unknown");
-    ju_seek(&reader, at);
-    return reader;
-}
-
 size_t ju_encoded_size(unsigned encoding, unsigned word_size) {
     static const uint8_t sizes[8] = {
         [DW_EH_PE_udata2] = 2, [DW_EH_PE_udata4] = 4, [DW_EH_PE_udata8] = 8};
@@ -19,6 +9,8 @@ size_t ju_encoded_size(unsigned encoding, unsigned word_size) {
 }
 
 uint64_t ju_read_encoded_number(ju_reader *reader, unsigned encoding, unsigned word_size) {
+    if (JU_LIKELY((encoding & DW_EH_PE_format_mask) == DW_EH_PE_sdata4))
+        return (uint64_t)ju_read_int(reader, 4);
     bool is_signed = encoding & DW_EH_PE_signed;
     switch (ju_encoded_size(encoding, word_size)) {
     case 2:

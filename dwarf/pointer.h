@@ -13,7 +13,15 @@ typedef struct ju_pointer_bases {
 } ju_pointer_bases;
 
 /* A reader of the section from `at`, and its bases. It has failed if the CPU is unknown. */
-ju_reader ju_open_section(const ju_section *section, size_t at, ju_pointer_bases *bases);
+JU_INLINE ju_reader ju_open_section(const ju_section *section, size_t at, ju_pointer_bases *bases) {
+    const ju_cpu *cpu = ju_cpu_of(section->arch);
+    ju_reader reader = ju_reader_of(section->bytes, 0, section->size);
+    *bases = (ju_pointer_bases){.section = section, .word_size = cpu ? cpu->word_size : 8};
+    if (!cpu)
+        ju_reader_fail(&reader, JU_ERR_ARGUMENT, 0, "the section's CPU is unknown");
+    ju_seek(&reader, at);
+    return reader;
+}
 
 /* Passes on the failure of a reader of some other part of the section. */
 static inline void ju_reader_inherit(ju_reader *reader, const ju_reader *part) {

@@ -11,6 +11,7 @@ typedef struct cfi_machine {
      * needs no more space than a signal handler has. */
     ju_row *remembered;
     uint64_t target;
+    ju_register_set initial; /* the registers that the CIE gives these rules */
     uint8_t initial_kind[JU_MAX_REGISTERS];
     int32_t initial_operand[JU_MAX_REGISTERS];
 } cfi_machine;
@@ -35,9 +36,11 @@ JU_INLINE void set_row_rule(cfi_machine *machine, size_t at, ju_cfi_instruction 
         row->kind[reg] = (uint8_t)instruction.rule;
         row->operand[reg] = narrow_operand(machine, at, instruction.operand);
         row->specified[reg / 64] |= bit;
-    } else if ((row->kind[reg] = machine->initial_kind[reg]) != JU_RULE_UNSPECIFIED) {
+    } else if (machine->initial.bits[reg / 64] & bit) {
+        row->kind[reg] = machine->initial_kind[reg];
         row->operand[reg] = machine->initial_operand[reg];
     } else {
+        row->kind[reg] = JU_RULE_UNSPECIFIED;
         row->specified[reg / 64] &= ~bit;
     }
 }
@@ -104,8 +107,9 @@ static void set_cfa_register(ju_row *row, uint64_t reg) {
     row->cfa_register = reg < UINT32_MAX ? (ju_reg)reg : UINT32_MAX;
 }
 
-/* Runs until the location moves, and returns where to: UINT64_MAX at the end of the program. */
-static uint64_t run_to_next_location(cfi_machine *machine) {
+/* Runs until the location would move past `target`, and returns where to: UINT64_MAX at the end of
+ * the program. */
+static uint64_t run_past(cfi_machine *machine, uint64_t target) {
     ju_row *row = machine->row;
     while (machine->reader.at < machine->reader.end) {
         size_t at = machine->reader.at;
@@ -116,10 +120,11 @@ static uint64_t run_to_next_location(cfi_machine *machine) {
         case JU_CFI_ADVANCE:
         case JU_CFI_SET_LOCATION: {
             uint64_t next = location_after(instruction, machine->location);
-            if (next > machine->location)
+            if (next > target)
                 return next;
             if (next < machine->location)
                 refuse_cfi(machine, at, JU_ERR_MALFORMED, "the location runs backwards");
+            machine->location = next;
             break;
         }
         case JU_CFI_RULE:
@@ -156,34 +161,44 @@ static uint64_t run_to_next_location(cfi_machine *machine) {
     return UINT64_MAX;
 }
 
+/* Not by assigning a new reader: loading what was just stored in pieces stalls the CPU. */
+static void enter_program(cfi_machine *machine, ju_extent program) {
+    machine->reader.at = program.offset;
+    machine->reader.end = program.offset + program.size;
+}
+
 /* Runs the CIE's program, and leaves the reader at the FDE's. */
 static void start_cfi(cfi_machine *machine, const ju_fde *fde, ju_row *row) {
     machine->fde = fde;
     machine->row = row;
     machine->location = fde->start;
     machine->depth = 0;
-    memset(row, 0, offsetof(ju_row, operand));
-    memset(machine->initial_kind, 0, sizeof machine->initial_kind);
-    machine->reader = ju_program_reader(fde, fde->cie.program);
-    if (run_to_next_location(machine) != UINT64_MAX || machine->location != fde->start)
+    machine->initial = (ju_register_set){0};
+    /* A copy, since gcc zeroes this much with an instruction that is slow to start. */
+    static const uint8_t no_rules[offsetof(ju_row, operand)];
+    memcpy(row, no_rules, sizeof no_rules);
+    machine->reader.bytes = fde->section.bytes;
+    machine->reader.error = (ju_decode_error){0};
+    enter_program(machine, fde->cie.program);
+    if (run_past(machine, fde->start) != UINT64_MAX || machine->location != fde->start)
         refuse_cfi(machine, machine->reader.at - 1, JU_ERR_MALFORMED, "a CIE moves the location");
     if (machine->depth)
         refuse_cfi(machine, machine->reader.at - 1, JU_ERR_MALFORMED,
                    "a CIE leaves a state remembered");
     ju_register_set specified = {{row->specified[0], row->specified[1]}};
     for (ju_reg reg; ju_set_take(&specified, &reg);) {
+        ju_set_add(&machine->initial, reg);
         machine->initial_kind[reg] = row->kind[reg];
         machine->initial_operand[reg] = row->operand[reg];
     }
     if (ju_reader_ok(&machine->reader))
-        machine->reader = ju_program_reader(fde, fde->program);
+        enter_program(machine, fde->program);
 }
 
-static bool next_row(cfi_machine *machine) {
+/* Makes the row that of `pc`, which is in the FDE and not before the location. */
+static bool run_to_row(cfi_machine *machine, uint64_t pc) {
     uint64_t end = machine->fde->start + machine->fde->size;
-    if (machine->location >= end)
-        return false;
-    uint64_t next = run_to_next_location(machine);
+    uint64_t next = run_past(machine, pc);
     machine->row->start = machine->location;
     machine->row->end = next < end ? next : end;
     machine->location = next;
@@ -197,8 +212,7 @@ ju_status ju_row_at(const ju_fde *fde, uint64_t pc, ju_row *row, ju_decode_error
     machine.remembered = NULL;
     machine.target = pc;
     start_cfi(&machine, fde, row);
-    while (next_row(&machine) && row->end <= pc)
-        continue;
+    run_to_row(&machine, pc);
     return ju_reader_finish(&machine.reader, error);
 }
 
@@ -209,7 +223,8 @@ ju_status ju_each_row(const ju_fde *fde, bool (*visit)(void *context, const ju_r
     cfi_machine machine;
     machine.remembered = remembered;
     start_cfi(&machine, fde, &row);
-    while (next_row(&machine) && visit(context, &row))
+    while (machine.location - fde->start < fde->size && run_to_row(&machine, machine.location) &&
+           visit(context, &row))
         continue;
     return ju_reader_finish(&machine.reader, error);
 }

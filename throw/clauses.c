@@ -5,7 +5,6 @@
 #include "throw/call.h"
 #include "throw/cxx.h"
 #include "throw/personality.h"
-#include "unwind/resume.h"
 
 /* A ju_pad_state. */
 typedef struct __attribute__((may_alias)) running_pad {
@@ -19,18 +18,18 @@ typedef struct __attribute__((may_alias)) running_pad {
 
 _Static_assert(sizeof(running_pad) <= sizeof(ju_pad_state), "a pad's slot holds its state");
 
-bool ju_filter_accepts(const ju_detail *detail, const ju_clause *clause,
-                       const ju_exception *exception, ju_registers *frame) {
-    uintptr_t sp = (uintptr_t)frame->value[JU_HOST_SP];
+static const ju_detail *detail_of_frame(const ju_walk *walk) {
+    return JU_LOAD(ju_walk_record(walk)->detail);
+}
+
+bool ju_filter_accepts(ju_walk *walk, const ju_clause *clause, const ju_exception *exception) {
+    uintptr_t sp = ju_handler_sp(walk);
+    uintptr_t filter = ju_address_of_offset(detail_of_frame(walk), clause->filter);
     bool accepts = (int)ju_call_catching((uintptr_t)exception->object, sp, (uintptr_t)exception,
-                                         ju_address_of_offset(detail, clause->filter), frame);
+                                         filter, &walk->registers);
     if (accepts)
         ju_raise_threshold(ju_this_thread(), sp);
     return accepts;
-}
-
-static const ju_detail *detail_of_frame(const ju_walk *walk) {
-    return JU_LOAD(ju_walk_record(walk)->detail);
 }
 
 /* An exception that leaves a pad replaces the one that the pad was running for. `destination` is
@@ -104,7 +103,7 @@ static void call_cleanup(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *
         return_to_frame(walk->thread, walk);
     if (clause->flags & JU_CLAUSE_GUARDABLE)
         *(uint8_t *)ju_slot_of(walk, clause) = 0;
-    uintptr_t arguments[] = {(uintptr_t)dispatch->exception.object, (uintptr_t)ju_walk_sp(walk),
+    uintptr_t arguments[] = {(uintptr_t)dispatch->exception.object, ju_handler_sp(walk),
                              (uintptr_t)&dispatch->exception};
     ju_call_for_frame(walk, dispatch, clause->id + 1,
                       ju_address_of_offset(detail_of_frame(walk), clause->handler), arguments);

@@ -5,6 +5,7 @@
 
 #include "jitinfo/clause_index.h"
 #include "throw/dispatch.h"
+#include "unwind/resume.h"
 
 typedef struct ju_frame_clauses {
     ju_clause_search search;
@@ -68,9 +69,7 @@ JU_INLINE const ju_clause *ju_next_candidate(ju_frame_clauses *clauses,
     return NULL;
 }
 
-/* `frame` has the sp and callee-saved registers. */
-bool ju_filter_accepts(const ju_detail *detail, const ju_clause *clause,
-                       const ju_exception *exception, ju_registers *frame);
+bool ju_filter_accepts(ju_walk *walk, const ju_clause *clause, const ju_exception *exception);
 
 /* Pass two in the walk's frame. Returns only if the exception leaves it. */
 void ju_unwind_frame(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
@@ -79,8 +78,9 @@ _Noreturn void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_cla
 
 /* Where a clause's slot is in the walk's frame. */
 static inline void *ju_slot_of(const ju_walk *walk, const ju_clause *clause) {
-    return ju_pointer(walk->registers.value[clause->slot_register] +
-                      (uint64_t)(int64_t)clause->slot_offset);
+    ju_reg reg = clause->slot_register;
+    uint64_t base = reg == walk->cpu->sp ? ju_handler_sp(walk) : walk->registers.value[reg];
+    return ju_pointer(base + (uint64_t)(int64_t)clause->slot_offset);
 }
 
 #endif

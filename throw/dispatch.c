@@ -96,8 +96,7 @@ JU_INLINE search_outcome search_jit_frame(handler_search *search, ju_walk *walk)
     for (const ju_clause *clause;
          (clause = ju_next_candidate(&clauses, &dispatch->exception, &search->needs_pass_two));) {
         if (JU_UNLIKELY(clause->kind == JU_CLAUSE_FILTER)) {
-            bool accepts = ju_filter_accepts(clauses.search.detail, clause, &dispatch->exception,
-                                             &walk->registers);
+            bool accepts = ju_filter_accepts(walk, clause, &dispatch->exception);
             search->ran_filter = true;
             reload_registers(walk);
             if (!accepts)
@@ -158,6 +157,8 @@ static void unwind_interpreter_frame(const ju_dispatch *dispatch, const ju_walk 
 JU_UNCHECKED_READS void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
     do {
         unsigned flags = walk->code.rule.flags;
+        if (JU_UNLIKELY(dispatch->is_abandoned) && ju_walk_sp(walk) == dispatch->target_cfa)
+            break;
         if (walk->showing == JU_SHOWING_MARKER || has_no_room(dispatch, walk))
             continue;
         if (JU_UNLIKELY(walk->showing)) {
@@ -172,9 +173,24 @@ JU_UNCHECKED_READS void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_
 
     const ju_runtime *runtime = dispatch->exception.runtime;
     ju_leave_frames(walk->thread, ju_walk_sp(walk));
-    if (runtime && runtime->abandon)
-        runtime->abandon(runtime->context, &dispatch->exception);
+    if (runtime && runtime->abandon) /* hiding the dead frames from a pthread_exit */
+        ju_call_for_frame(
+            walk, NULL, JU_NO_CLAUSE, (uintptr_t)runtime->abandon,
+            (uintptr_t[3]){(uintptr_t)runtime->context, (uintptr_t)&dispatch->exception});
     __builtin_trap(); /* the frames that could be returned to are gone */
+}
+
+/* Pass two will end with the oldest generated or interpreted frame. The native ones beyond it stay
+ * alive, since `abandon` may jump to one. */
+static JU_COLD void aim_at_abandon(ju_dispatch *dispatch, ju_walk *walk, ju_origin origin) {
+    rewind_to(walk, origin);
+    dispatch->is_abandoned = true;
+    dispatch->target_clause = JU_NO_CLAUSE;
+    dispatch->target_cfa = (uintptr_t)ju_walk_sp(walk);
+    do {
+        if (ju_walk_function(walk) || walk->showing == JU_SHOWING_INTERPRETER)
+            dispatch->target_cfa = (uintptr_t)walk->cfa;
+    } while (ju_walk_step(walk) == JU_OK);
 }
 
 /* Starts again as a C++ exception, from the first frame that can have anything to say to one. */
@@ -218,6 +234,7 @@ JU_UNCHECKED_READS ju_status ju_dispatch_from(ju_origin origin, const ju_runtime
             runtime->unhandled(runtime->context, &dispatch.exception);
         if (!runtime || !runtime->abandon)
             return status == JU_END ? JU_NOT_FOUND : status;
+        aim_at_abandon(&dispatch, &walk, origin);
     }
     rewind_to(&walk, origin);
     ju_unwind_from(&dispatch, &walk, 0);

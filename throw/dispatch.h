@@ -14,7 +14,8 @@ typedef struct ju_dispatch {
     void *target_interpreter_frame;
     uintptr_t floor; /* after a stack overflow, frames just below this are passed over */
     ju_clause_id target_clause;
-    bool is_forced; /* pthread_exit or cancellation */
+    bool is_forced;    /* pthread_exit or cancellation */
+    bool is_abandoned; /* nothing catches; `target_cfa` is that of the last frame to unwind */
 } ju_dispatch;
 
 /* Where a throw starts: a capturing entry's block, or else a walk. */

@@ -108,7 +108,7 @@ static _Noreturn void take_over_from_system(carrier *used) {
     while (ju_walk_sp(walk) != frame_cfa)
         if (ju_walk_step(walk))
             __builtin_trap(); /* the system unwinder has just come this way */
-    if (dispatch.target_cfa != frame_cfa)
+    if (dispatch.target_cfa != frame_cfa || dispatch.is_abandoned)
         ju_unwind_from(&dispatch, walk, 0);
     /* The frame caught it and threw it again. */
     ju_dispatch_from((ju_origin){.walk = walk}, dispatch.exception.runtime,

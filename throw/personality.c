@@ -39,22 +39,41 @@ void ju_note_searched_frames(void *object, uintptr_t sp) {
     thread_notes.searched_below = sp;
 }
 
+/* Copies the frame's callee-saved registers from a walk of our own, if that can reach it. */
+static void fetch_by_walking(ju_walk *walk, ju_registers *frame) {
+    ju_cursor_init((ju_cursor *)walk);
+    while (ju_walk_sp(walk) != frame->value[JU_HOST_SP])
+        if (ju_walk_step(walk))
+            return;
+    ju_register_set saved = JU_HOST_CPU.callee_saved;
+    for (ju_reg reg; ju_set_take(&saved, &reg);)
+        if (ju_set_has(&walk->known, reg))
+            frame->value[reg] = walk->registers.value[reg];
+}
+
 /* libgcc gives only word-sized registers, and LLVM only integer ones, which come first. */
-static JU_NOINLINE bool filter_accepts_in_context(const ju_detail *detail, const ju_clause *clause,
+static JU_NOINLINE bool filter_accepts_in_context(uintptr_t address, const ju_clause *clause,
                                                   const ju_exception *exception,
                                                   struct _Unwind_Context *context) {
     enum { INTEGER_REGISTERS = 32 };
+    ju_cursor cursor;
+    ju_walk *walk = ju_walk_of(&cursor);
     ju_registers frame;
+    bool lacks_some = false;
 #define FETCH_REGISTER(name, reg)                                                                  \
-    frame.value[reg] = (reg) < INTEGER_REGISTERS ? _Unwind_GetGR(context, reg) : 0;
+    frame.value[reg] = (reg) < INTEGER_REGISTERS ? _Unwind_GetGR(context, reg) : 0;                \
+    lacks_some |= (reg) >= INTEGER_REGISTERS;
     JU_HOST_EACH_SAVED(FETCH_REGISTER)
 #undef FETCH_REGISTER
     frame.value[JU_HOST_SP] = _Unwind_GetCFA(context);
-    return ju_filter_accepts(detail, clause, exception, &frame);
+    if (lacks_some)
+        fetch_by_walking(walk, &frame);
+    ju_walk_back_at(walk, &frame, address + 1, frame.value[JU_HOST_SP]);
+    return ju_filter_accepts(walk, clause, exception);
 }
 
 static ju_clause_id find_winner(ju_frame_clauses clauses, const frame_note *frame,
-                                struct _Unwind_Context *context) {
+                                uintptr_t address, struct _Unwind_Context *context) {
     const ju_detail *detail = clauses.search.detail;
     ju_exception exception = ju_describe_native(frame->native, ju_runtime_of(detail));
     if (frame->sp < thread_notes.searched_below && exception.object == thread_notes.searched_object)
@@ -62,7 +81,7 @@ static ju_clause_id find_winner(ju_frame_clauses clauses, const frame_note *fram
     bool cleans_up;
     for (const ju_clause *clause; (clause = ju_next_candidate(&clauses, &exception, &cleans_up));)
         if (clause->kind != JU_CLAUSE_FILTER ||
-            filter_accepts_in_context(detail, clause, &exception, context))
+            filter_accepts_in_context(address, clause, &exception, context))
             return clause->id;
     return JU_NO_CLAUSE;
 }
@@ -116,7 +135,7 @@ _Unwind_Reason_Code ju_personality(int version, _Unwind_Action actions,
     ju_open_clauses(&clauses, function.internal, address, frame.clause);
 
     if (actions & _UA_SEARCH_PHASE) {
-        frame.clause = find_winner(clauses, &frame, context);
+        frame.clause = find_winner(clauses, &frame, address, context);
         if (frame.clause == JU_NO_CLAUSE)
             return _URC_CONTINUE_UNWIND;
         notes->winners[notes->winner_count++ % REMEMBERED_WINNERS] = frame;
@@ -126,7 +145,7 @@ _Unwind_Reason_Code ju_personality(int version, _Unwind_Action actions,
     ju_clause_id winner = JU_NO_CLAUSE;
     notes->searched_below = 0;
     if ((actions & _UA_HANDLER_FRAME) && !is_forced && !recall_winner(notes, &frame, &winner))
-        winner = find_winner(clauses, &frame, context);
+        winner = find_winner(clauses, &frame, address, context);
     if (winner == JU_NO_CLAUSE && !has_work_in_phase_two(&clauses))
         return _URC_CONTINUE_UNWIND;
     notes->landing = frame;

@@ -2,7 +2,7 @@
 
 #include "arch/host.h"
 
-static JU_NOINLINE uint64_t pushed_arguments(const ju_walk *walk) {
+JU_NOINLINE uint64_t ju_pushed_arguments(const ju_walk *walk) {
     ju_code code;
     ju_row row;
     return ju_find_row(walk, &code, &row) == JU_OK ? row.args_size : 0;
@@ -18,8 +18,7 @@ static _Noreturn void jump_to_registers(const ju_registers *registers) {
 }
 
 void ju_jump_to_handler(ju_walk *walk, uintptr_t handler) {
-    if (JU_UNLIKELY(walk->code.rule.flags & JU_STEP_ARGS_SIZE))
-        walk->registers.value[JU_HOST_SP] += pushed_arguments(walk);
+    walk->registers.value[JU_HOST_SP] = ju_handler_sp(walk);
     walk->registers.pc = handler;
     jump_to_registers(&walk->registers);
 }

@@ -4,8 +4,16 @@
 
 #include "unwind/walk.h"
 
-/* Jumps to a handler in the walk's frame, without the arguments that it had pushed. The two landing
- * registers are whatever the walk holds. */
+uint64_t ju_pushed_arguments(const ju_walk *walk);
+
+/* The frame's sp as its handlers see it: without the arguments that it has pushed. */
+JU_INLINE uintptr_t ju_handler_sp(const ju_walk *walk) {
+    bool has_pushed = walk->code.rule.flags & JU_STEP_ARGS_SIZE;
+    return (uintptr_t)(ju_walk_sp(walk) +
+                       (JU_UNLIKELY(has_pushed) ? ju_pushed_arguments(walk) : 0));
+}
+
+/* Jumps to a handler in the walk's frame. The two landing registers are whatever the walk holds. */
 _Noreturn void ju_jump_to_handler(ju_walk *walk, uintptr_t handler);
 
 #endif

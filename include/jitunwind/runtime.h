@@ -71,8 +71,9 @@ typedef struct ju_runtime {
     /* Nothing catches the exception; the stack is intact. */
     void (*unhandled)(void *context, const ju_exception *exception);
 
-    /* If set, an unhandled exception then runs every finally and fault on the stack and comes here,
-     * to end the thread or jump away. Must not return. */
+    /* If set, an unhandled exception then unwinds up to and including the oldest generated or
+     * interpreted frame, and comes here to end the thread or jump to an older one. Must not return.
+     */
     void (*abandon)(void *context, const ju_exception *exception);
 
     /* Gives the interpreter frames that follow an interpreter record, innermost first. `frame` is

@@ -4,15 +4,15 @@
 
 const ju_cpu *ju_cpu_of(ju_arch arch) {
     static const ju_cpu *const cpus[] = {
-        [JU_ARCH_HOST] = &JU_HOST_CPU,
-        [JU_ARCH_X86_64] = &ju_cpu_x86_64,
-        [JU_ARCH_AARCH64] = &ju_cpu_aarch64,
+        [JU_ARCH_HOST] = &JU_HOST_CPU,       [JU_ARCH_X86_64] = &ju_cpu_x86_64,
+        [JU_ARCH_AARCH64] = &ju_cpu_aarch64, [JU_ARCH_I386] = &ju_cpu_i386,
+        [JU_ARCH_PPC64LE] = &ju_cpu_ppc64le, [JU_ARCH_RISCV64] = &ju_cpu_riscv64,
     };
     return (size_t)arch < JU_COUNT(cpus) ? cpus[arch] : NULL;
 }
 
 ju_register_set ju_all_registers(const ju_cpu *cpu) {
-    ju_register_set all = {{0}};
+    ju_register_set all = cpu->callee_saved;
     for (ju_reg reg = 0; reg < JU_MAX_REGISTERS; reg++)
         if (cpu->register_names[reg] && !ju_is_pc_column(cpu, reg))
             ju_set_add(&all, reg);

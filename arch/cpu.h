@@ -45,6 +45,14 @@ typedef struct ju_context_run {
     uint16_t pointer; /* if not 0, `offset` counts from the address stored at this offset */
 } ju_context_run;
 
+/* A place in the kernel's return from a signal handler, known by its bytes: it may have no CFI. */
+typedef struct ju_sigreturn {
+    uint8_t code[12];
+    uint8_t size;
+    uint8_t pc;      /* its offset in `code` */
+    int16_t context; /* the ucontext_t's offset from sp there */
+} ju_sigreturn;
+
 typedef struct ju_cpu {
     ju_arch arch;
     const char *name;
@@ -63,15 +71,29 @@ typedef struct ju_cpu {
     ju_register_set callee_saved; /* without sp and the return column */
     const char *register_names[JU_MAX_REGISTERS];
 
-    /* The kernel's return from a signal handler, known by its bytes since it may have no CFI. */
-    uint8_t sigreturn[16];
-    uint8_t sigreturn_size;
-    uint16_t sigreturn_context; /* the ucontext_t's offset from sp there */
+    /* Callee-saved registers of 16 bytes. Their upper halves have columns that no CFI names. */
+    struct {
+        uint8_t first;
+        uint8_t count;
+        uint8_t first_high;
+    } wide;
+
+    /* A register that callers keep at sp + `offset` without a rule: the sign is this instruction,
+     * which reloads it after the call. */
+    struct {
+        uint32_t instruction; /* 0 if there is none */
+        uint8_t reg;
+        uint8_t offset;
+    } reload;
+
+    /* Ended by a size of 0. The first is where Linux has an SA_SIGINFO handler return to. */
+    const ju_sigreturn *sigreturns;
     uint16_t context_pc;
     const ju_context_run *context_runs; /* ended by a count of 0 */
 } ju_cpu;
 
-extern JU_HIDDEN const ju_cpu ju_cpu_x86_64, ju_cpu_aarch64;
+extern JU_HIDDEN const ju_cpu ju_cpu_x86_64, ju_cpu_aarch64, ju_cpu_i386, ju_cpu_ppc64le,
+    ju_cpu_riscv64;
 
 /* NULL for an unknown value. */
 const ju_cpu *ju_cpu_of(ju_arch arch);
@@ -81,7 +103,7 @@ static inline bool ju_is_pc_column(const ju_cpu *cpu, ju_reg reg) {
     return reg == cpu->return_column && cpu->call_pushes_return_address;
 }
 
-/* All that have a name, except a column that stands for the pc. */
+/* All that are callee-saved or have a name, except a column that stands for the pc. */
 ju_register_set ju_all_registers(const ju_cpu *cpu);
 
 /* Where an integer register is in a ucontext_t. */

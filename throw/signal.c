@@ -72,20 +72,20 @@ JU_UNCHECKED_READS void ju_throw_after_signal(const ju_runtime *runtime, void *o
     uintptr_t context = (uintptr_t)ucontext;
     uintptr_t info = (uintptr_t)siginfo;
     uintptr_t sp = *context_word(context, ju_context_offset(cpu, cpu->sp));
-    uintptr_t low = context - cpu->sigreturn_context;
+    uintptr_t low = context - (uintptr_t)cpu->sigreturns->context;
     uintptr_t high = context + sizeof(ucontext_t);
     high = info + sizeof(siginfo_t) > high ? info + sizeof(siginfo_t) : high;
     bool overflowed = flags & JU_THROW_STACK_OVERFLOW;
     uintptr_t distance = overflowed ? 0 : distance_to_own_stack(ucontext, sp, low, high);
 
     /* The landing's return address is the bytes of a signal's return: a walk knows it by them. */
-    pending_throw pending = {
-        runtime,
-        object,
-        trace,
-        overflowed ? sp + JU_OVERFLOW_HEADROOM : 0,
-        context + distance,
-        {(uintptr_t)ju_signal_landing, low + distance, info + distance, (uintptr_t)cpu->sigreturn}};
+    pending_throw pending = {runtime,
+                             object,
+                             trace,
+                             overflowed ? sp + JU_OVERFLOW_HEADROOM : 0,
+                             context + distance,
+                             {(uintptr_t)ju_signal_landing, low + distance, info + distance,
+                              (uintptr_t)cpu->sigreturns->code}};
     swap_context_words(context, pending.replaced);
     *(pending_throw *)siginfo = pending;
     for (uintptr_t at = low; distance && at < high; at += sizeof(uintptr_t))

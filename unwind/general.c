@@ -34,15 +34,11 @@ static ju_status evaluate_in_frame(ju_walk *walk, const ju_fde *fde, int32_t ope
     return ju_evaluate(&expression, &inputs, result, NULL);
 }
 
-static uint64_t sigreturn_context(const ju_walk *walk) {
-    return ju_walk_sp(walk) + walk->cpu->sigreturn_context;
-}
-
 ju_status ju_general_cfa(ju_walk *walk) {
     if (walk->code.rule.flags & JU_STEP_SIGRETURN)
-        return ju_walk_read(walk,
-                            sigreturn_context(walk) + ju_context_offset(walk->cpu, walk->cpu->sp),
-                            walk->cpu->word_size, &walk->cfa);
+        return ju_walk_read(
+            walk, ju_sigreturn_context(walk) + ju_context_offset(walk->cpu, walk->cpu->sp),
+            walk->cpu->word_size, &walk->cfa);
     ju_code code;
     ju_row row;
     uint64_t cfa = 0;
@@ -191,5 +187,5 @@ ju_status ju_general_step(ju_walk *walk) {
     if (!(walk->code.rule.flags & JU_STEP_SIGRETURN))
         return step_by_row(walk);
     ju_status status = ju_check_caller(walk, 0, walk->cfa, false);
-    return status ? status : ju_load_context(walk, sigreturn_context(walk));
+    return status ? status : ju_load_context(walk, ju_sigreturn_context(walk));
 }

@@ -51,12 +51,16 @@ ju_status ju_find_row(const ju_walk *walk, ju_code *code, ju_row *row) {
     return status;
 }
 
-static bool is_at_sigreturn(const ju_walk *walk) {
-    const ju_cpu *cpu = walk->cpu;
-    uint8_t bytes[sizeof cpu->sigreturn];
-    return cpu->sigreturn_size &&
-           ju_walk_peek(walk, walk->registers.pc, bytes, cpu->sigreturn_size) == JU_OK &&
-           !memcmp(bytes, cpu->sigreturn, cpu->sigreturn_size);
+static bool is_at_sigreturn(const ju_walk *walk, int32_t *context_offset) {
+    for (const ju_sigreturn *place = walk->cpu->sigreturns; place->size; place++) {
+        uint8_t code[sizeof place->code];
+        if (ju_walk_peek(walk, walk->registers.pc - place->pc, code, place->size) == JU_OK &&
+            !memcmp(code, place->code, place->size)) {
+            *context_offset = place->context;
+            return true;
+        }
+    }
+    return false;
 }
 
 /* makecontext makes a fibre return to the first byte of a function, which no call comes before. */
@@ -101,7 +105,7 @@ ju_status ju_locate_rule(ju_walk *walk, bool cached) {
     rule->save_count = 0;
     rule->flags = JU_FRAME_NATIVE | JU_STEP_NEEDS_MORE | (code.flags & JU_STEP_UNLOADABLE);
     if (!code.function.id && (lost || (!status && code.fde.cie.signal_frame)) &&
-        is_at_sigreturn(walk)) {
+        is_at_sigreturn(walk, &rule->cfa_offset)) {
         rule->flags |= JU_STEP_SIGRETURN | JU_STEP_SIGNAL;
         status = JU_OK;
     } else if (status == JU_OK) {

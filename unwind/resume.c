@@ -29,9 +29,8 @@ static JU_NOINLINE ju_status return_from_signal(const ju_walk *target, const voi
     ju_cursor_init(&cursor);
     ju_walk *walk = ju_walk_of(&cursor);
     ju_status status = JU_OK;
-    while (status == JU_OK &&
-           !((walk->code.rule.flags & JU_STEP_SIGRETURN) &&
-             ju_walk_sp(walk) + JU_HOST_CPU.sigreturn_context == target->context))
+    while (status == JU_OK && !((walk->code.rule.flags & JU_STEP_SIGRETURN) &&
+                                ju_sigreturn_context(walk) == target->context))
         status = ju_walk_step(walk);
     if (status)
         return status == JU_END ? JU_ERR_STALE : status;

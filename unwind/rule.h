@@ -10,7 +10,7 @@ enum {
     JU_STEP_KIND_MASK = 3,        /* a ju_frame_kind, up to JU_FRAME_NATIVE */
     JU_STEP_OUTERMOST = 1 << 2,   /* there is no caller */
     JU_STEP_GENERAL = 1 << 3,     /* the offsets are not enough: interpret the row */
-    JU_STEP_SIGRETURN = 1 << 4,   /* the caller is in a ucontext_t */
+    JU_STEP_SIGRETURN = 1 << 4,   /* the caller is in a ucontext_t at sp + cfa_offset */
     JU_STEP_SIGNAL = 1 << 5,      /* the caller's pc is exact */
     JU_STEP_NEEDS_MORE = 1 << 6,  /* pc, sp and the frame pointer are not enough to step */
     JU_STEP_UNLOADABLE = 1 << 7,  /* from a module that dlclose may remove */

@@ -112,6 +112,11 @@ static inline uint64_t ju_walk_sp(const ju_walk *walk) {
     return walk->registers.value[walk->cpu->sp];
 }
 
+/* Where the rule has JU_STEP_SIGRETURN. */
+static inline uint64_t ju_sigreturn_context(const ju_walk *walk) {
+    return ju_walk_sp(walk) + (uint64_t)(int64_t)walk->code.rule.cfa_offset;
+}
+
 static inline uint64_t ju_walk_instruction(const ju_walk *walk) {
     return ju_instruction_of(walk->registers.pc, walk->pc_is_return);
 }

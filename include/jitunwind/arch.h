@@ -62,8 +62,9 @@ enum {
     JU_PPC_F0 = 32,
     JU_PPC_LR = 65,
     JU_PPC_CTR = 66,
-    JU_PPC_CR0 = 68,
+    JU_PPC_CR0 = 68, /* each field's value is a whole CR, of which only that field counts */
     JU_PPC_V0 = 77,
+    JU_PPC_V20_HIGH = 116, /* the upper halves of v20 to v31, which follow their rules */
 };
 enum { JU_RV_X0 = 0, JU_RV_RA = 1, JU_RV_SP = 2, JU_RV_FP = 8, JU_RV_F0 = 32 };
 

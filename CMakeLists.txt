@@ -47,6 +47,7 @@ if(JU_TOP_LEVEL)
     # The examples generate their machine code with tests/support.
     ju_add_folders(tools tests/support examples)
     if(BUILD_TESTING)
+        include(cmake/Fuzz.cmake)
         ju_add_folders(tests bench)
     endif()
 endif()

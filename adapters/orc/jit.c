@@ -84,7 +84,7 @@ static const char *label_buffer(unit *self, LLVMMemoryBufferRef *buffer) {
     if (!ju_orc_expect(&self->memory, self->object.loaded_size))
         return "no address space for the object";
     size_t size;
-    char *labelled = ju_orc_label_sections(&self->object, &size);
+    char *labelled = ju_orc_edit_for_linker(&self->object, &size);
     if (!labelled)
         return "out of memory";
     LLVMDisposeMemoryBuffer(*buffer);

@@ -85,6 +85,11 @@ static const elf_symbol *symbol_at(const ju_orc_object *object, size_t index) {
     return (const elf_symbol *)(object->bytes + object->symbols->sh_offset) + index;
 }
 
+static const char *symbol_name(const ju_orc_object *object, const elf_symbol *symbol) {
+    const ju_orc_section *names = &object->sections[object->symbols->sh_link];
+    return (const char *)object->bytes + names->sh_offset + symbol->st_name;
+}
+
 /* The section that the symbol is a function in, or NULL. */
 static const ju_orc_section *home_of_function(const ju_orc_object *object, size_t index) {
     const elf_symbol *symbol = symbol_at(object, index);
@@ -100,7 +105,8 @@ static const char *read_symbols(const ju_orc_object *object) {
     if (!object->symbols)
         return NULL;
     const ju_orc_section *names = string_table(object, object->symbols->sh_link);
-    if (!names || object->symbols->sh_offset % alignof(elf_symbol))
+    if (!names || object->symbols->sh_offset % alignof(elf_symbol) ||
+        object->symbols->sh_size % sizeof(elf_symbol))
         return "the object's symbol table is malformed";
     for (size_t i = 0; i < symbol_count(object); i++) {
         const elf_symbol *symbol = symbol_at(object, i);
@@ -143,29 +149,70 @@ const char *ju_orc_section_name(const ju_orc_object *object, const ju_orc_sectio
     return (const char *)object->bytes + object->section_names->sh_offset + section->sh_name;
 }
 
-/* The table of names moves to the end, where it can grow. Symbols may share it. */
-void *ju_orc_label_sections(const ju_orc_object *object, size_t *size) {
-    const ju_orc_section *old_names = object->section_names;
-    uint8_t *copy = malloc(object->size + old_names->sh_size + object->section_count * LABEL_SIZE);
-    if (!copy)
-        return NULL;
-    char *text = (char *)copy + object->size;
-    memcpy(copy, object->bytes, object->size);
-    memcpy(text, object->bytes + old_names->sh_offset, old_names->sh_size);
+/* The linker's copy of an object. A table that must grow is moved to its end. */
+typedef struct edited_object {
+    uint8_t *bytes;
+    size_t size;
+    ju_orc_section *sections;
+} edited_object;
 
-    ju_orc_section *sections = (void *)(copy + ((uint8_t *)object->sections - object->bytes));
-    size_t used = old_names->sh_size;
+static void *move_to_end(edited_object *copy, const ju_orc_object *object,
+                         const ju_orc_section *section) {
+    while (copy->size % alignof(elf_symbol))
+        copy->bytes[copy->size++] = 0;
+    copy->sections[section - object->sections].sh_offset = copy->size;
+    return memcpy(copy->bytes + copy->size, object->bytes + section->sh_offset, section->sh_size);
+}
+
+static void end_table(edited_object *copy, size_t index, size_t size) {
+    copy->sections[index].sh_size = size;
+    copy->size += size;
+}
+
+static void label_sections(edited_object *copy, const ju_orc_object *object) {
+    char *text = move_to_end(copy, object, object->section_names);
+    size_t used = object->section_names->sh_size;
     for (size_t i = 0; i < object->section_count; i++) {
-        if (sections[i].sh_flags & SHF_ALLOC) {
-            sections[i].sh_name = (uint32_t)used;
+        if (copy->sections[i].sh_flags & SHF_ALLOC) {
+            copy->sections[i].sh_name = (uint32_t)used;
             used += (size_t)snprintf(text + used, LABEL_SIZE, LABEL_PREFIX "%zu", i) + 1;
         }
     }
-    ju_orc_section *names = &sections[old_names - object->sections];
-    names->sh_offset = object->size;
-    names->sh_size = used;
-    *size = object->size + used;
-    return copy;
+    end_table(copy, (size_t)(object->section_names - object->sections), used);
+}
+
+/* Position-independent code reaches its personality routine through a weak DW.ref.* symbol. ORC
+ * does not expect that from IR, so RuntimeDyld drops it and the link fails. Here relocations get a
+ * local symbol in its place, and the weak one goes last, for objects that have promised it. */
+static void keep_personality_pointers(edited_object *copy, const ju_orc_object *object) {
+    if (!object->symbols || object->large_indexes)
+        return;
+    elf_symbol *symbols = move_to_end(copy, object, object->symbols);
+    size_t count = symbol_count(object);
+    for (size_t i = 0; i < symbol_count(object); i++) {
+        elf_symbol *symbol = &symbols[i];
+        if (symbol->st_info == ELF64_ST_INFO(STB_WEAK, STT_OBJECT) && symbol->st_shndx &&
+            strncmp(symbol_name(object, symbol), "DW.ref.", strlen("DW.ref.")) == 0) {
+            symbols[count++] = *symbol;
+            symbol->st_info = ELF64_ST_INFO(STB_LOCAL, STT_OBJECT);
+            symbol->st_name += strlen("DW");
+        }
+    }
+    end_table(copy, (size_t)(object->symbols - object->sections), count * sizeof *symbols);
+}
+
+void *ju_orc_edit_for_linker(const ju_orc_object *object, size_t *size) {
+    size_t growth = object->section_names->sh_size + object->section_count * LABEL_SIZE +
+                    (2 * symbol_count(object) + 2) * sizeof(elf_symbol);
+    edited_object copy = {.bytes = malloc(object->size + growth), .size = object->size};
+    if (!copy.bytes)
+        return NULL;
+    memcpy(copy.bytes, object->bytes, object->size);
+    copy.sections = (void *)(copy.bytes + ((uint8_t *)object->sections - object->bytes));
+    label_sections(&copy, object);
+    keep_personality_pointers(&copy, object);
+    *size = copy.size;
+    return copy.bytes;
 }
 
 void ju_orc_place_section(ju_orc_object *object, const char *label, void *address, size_t size) {
@@ -195,10 +242,9 @@ ju_orc_symbol *ju_orc_list_functions(const ju_orc_object *object, size_t *count)
         if (!home || !home->sh_addr)
             continue;
         const elf_symbol *symbol = symbol_at(object, i);
-        const uint8_t *names = object->bytes + object->sections[object->symbols->sh_link].sh_offset;
         list[found++] = (ju_orc_symbol){.start = home->sh_addr + symbol->st_value,
                                         .size = symbol->st_size,
-                                        .name = (const char *)names + symbol->st_name,
+                                        .name = symbol_name(object, symbol),
                                         .is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL};
     }
     qsort(list, found, sizeof *list, compare_symbols);

@@ -37,7 +37,7 @@ const char *ju_orc_section_name(const ju_orc_object *object, const ju_orc_sectio
 /* The object for the linker, from malloc, or NULL. Each section that takes memory has a label in
  * place of its name. That tells apart sections of one name, which is all that LLVM says about
  * those it allocates, and it hides .eh_frame, which LLVM would register. */
-void *ju_orc_label_sections(const ju_orc_object *object, size_t *size);
+void *ju_orc_edit_for_linker(const ju_orc_object *object, size_t *size);
 
 /* Notes where the section with this label is. Ignores any other name. */
 void ju_orc_place_section(ju_orc_object *object, const char *label, void *address, size_t size);

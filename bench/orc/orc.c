@@ -31,7 +31,7 @@ static LLVMErrorRef keep_first(void *unused, LLVMMemoryBufferRef *object) {
 
 static LLVMOrcLLJITRef new_jit(void) {
     if (bench_option_is("with", "adapter"))
-        return lljit_new_adapted(&(ju_orc_options){.object_transform = keep_first});
+        return lljit_new_adapted(NULL, &(ju_orc_options){.object_transform = keep_first});
     LLVMOrcLLJITRef jit = lljit_new_plain(NULL);
     LLVMOrcObjectTransformLayerSetTransform(LLVMOrcLLJITGetObjTransformLayer(jit), keep_first,
                                             NULL);

@@ -38,9 +38,9 @@ static LLVMOrcLLJITRef with_process_symbols(LLVMOrcLLJITRef jit) {
     return jit;
 }
 
-LLVMOrcLLJITRef lljit_new_adapted(const ju_orc_options *options) {
+LLVMOrcLLJITRef lljit_new_adapted(LLVMOrcLLJITBuilderRef builder, const ju_orc_options *options) {
     LLVMOrcLLJITRef jit;
-    lljit_check(ju_orc_create_lljit(&jit, NULL, options));
+    lljit_check(ju_orc_create_lljit(&jit, builder, options));
     return with_process_symbols(jit);
 }
 
@@ -102,16 +102,24 @@ void *lljit_lookup(LLVMOrcLLJITRef jit, const char *name) {
     return (void *)(uintptr_t)address;
 }
 
-LLVMMemoryBufferRef lljit_compile(const char *ir, LLVMRelocMode mode, LLVMCodeModel model) {
+LLVMTargetMachineRef lljit_small_pic_machine(void) {
     char *triple = LLVMGetDefaultTargetTriple();
     char *message;
     LLVMTargetRef target;
     die_if(LLVMGetTargetFromTriple(triple, &target, &message), &message);
-    LLVMTargetMachineRef machine =
-        LLVMCreateTargetMachine(target, triple, "", "", LLVMCodeGenLevelNone, mode, model);
+    LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
+        target, triple, "", "", LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelSmall);
+    LLVMDisposeMessage(triple);
+    return machine;
+}
+
+LLVMMemoryBufferRef lljit_compile(const char *ir) {
+    LLVMTargetMachineRef machine = lljit_small_pic_machine();
     LLVMContextRef context = LLVMContextCreate();
     LLVMModuleRef module = parse(context, ir);
+    char *triple = LLVMGetTargetMachineTriple(machine);
     LLVMSetTarget(module, triple);
+    char *message;
     LLVMMemoryBufferRef object;
     die_if(LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMObjectFile, &message, &object),
            &message);

@@ -28,7 +28,7 @@ const char *lljit_message(LLVMErrorRef error);
 void lljit_start_llvm(void);
 
 /* Both see the process's symbols. */
-LLVMOrcLLJITRef lljit_new_adapted(const ju_orc_options *options);
+LLVMOrcLLJITRef lljit_new_adapted(LLVMOrcLLJITBuilderRef builder, const ju_orc_options *options);
 LLVMOrcLLJITRef lljit_new_plain(LLVMOrcLLJITBuilderRef builder);
 
 /* Each adds under a new tracker, for lljit_remove or LLVMOrcReleaseResourceTracker. */
@@ -41,7 +41,10 @@ void lljit_add(LLVMOrcLLJITRef jit, const char *ir);
 
 void *lljit_lookup(LLVMOrcLLJITRef jit, const char *name);
 
-/* With a target machine of its own, so any thread may. */
-LLVMMemoryBufferRef lljit_compile(const char *ir, LLVMRelocMode mode, LLVMCodeModel model);
+/* For position-independent code in the small code model. */
+LLVMTargetMachineRef lljit_small_pic_machine(void);
+
+/* With such a machine of its own, so any thread may. */
+LLVMMemoryBufferRef lljit_compile(const char *ir);
 
 #endif

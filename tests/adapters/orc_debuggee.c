@@ -15,7 +15,7 @@ int main(int argc, char **argv) {
         return 2;
     lljit_start_llvm();
     LLVMOrcLLJITRef jit =
-        strcmp(argv[1], "plain") == 0 ? lljit_new_plain(NULL) : lljit_new_adapted(NULL);
+        strcmp(argv[1], "plain") == 0 ? lljit_new_plain(NULL) : lljit_new_adapted(NULL, NULL);
     LLVMOrcResourceTrackerRef tracker = lljit_add_tracked(jit, LLVMGetBufferStart(ir));
     int result = ((int (*)(int))lljit_lookup(jit, "entry"))(6);
     lljit_remove(tracker);

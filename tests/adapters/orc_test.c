@@ -16,8 +16,8 @@ static void keep_report(void *unused, LLVMErrorRef error) {
         snprintf(reported, sizeof reported, "%s", message);
 }
 
-static void open_jit(const ju_orc_options *options) {
-    jit = lljit_new_adapted(options);
+static void open_jit(LLVMOrcLLJITBuilderRef builder, const ju_orc_options *options) {
+    jit = lljit_new_adapted(builder, options);
     reported[0] = 0;
     LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(jit), keep_report,
                                             NULL);
@@ -25,7 +25,7 @@ static void open_jit(const ju_orc_options *options) {
 
 static int create_jit(void **state) {
     (void)state;
-    open_jit(NULL);
+    open_jit(NULL, NULL);
     return 0;
 }
 
@@ -41,8 +41,8 @@ static void assert_lookup_fails(const char *name, const char *cause) {
     assert_contains(reported, cause);
 }
 
-static void add_compiled(const char *ir, LLVMRelocMode mode, LLVMCodeModel model) {
-    LLVMOrcReleaseResourceTracker(lljit_add_object(jit, lljit_compile(ir, mode, model)));
+static void add_compiled(const char *ir) {
+    LLVMOrcReleaseResourceTracker(lljit_add_object(jit, lljit_compile(ir)));
 }
 
 static void functions_of_several_modules_have_names(void **state) {
@@ -66,9 +66,17 @@ static void handlers_run_and_are_clauses(void **state) {
 
 static void small_position_independent_objects_work_too(void **state) {
     (void)state;
-    add_compiled(IR_CATCHER, LLVMRelocPIC, LLVMCodeModelSmall);
-    add_compiled(IR_CLEANER, LLVMRelocPIC, LLVMCodeModelSmall);
+    add_compiled(IR_CATCHER);
+    add_compiled(IR_CLEANER);
     check_handlers(jit);
+}
+
+static void position_independent_modules_find_their_personality(void **state) {
+    LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
+    LLVMOrcLLJITBuilderSetJITTargetMachineBuilder(
+        builder, LLVMOrcJITTargetMachineBuilderCreateFromTargetMachine(lljit_small_pic_machine()));
+    open_jit(builder, NULL);
+    handlers_run_and_are_clauses(state);
 }
 
 static void nobody_else_registers(void **state) {
@@ -110,7 +118,7 @@ static void a_function_that_cannot_throw_can_be_walked(void **state) {
 
 static void a_function_without_an_fde_is_named_and_ends_a_walk(void **state) {
     (void)state;
-    add_compiled(IR_NOUNWIND, LLVMRelocPIC, LLVMCodeModelSmall);
+    add_compiled(IR_NOUNWIND);
     call_and_catch(lljit_lookup(jit, "loud"), walk_and_return, 0);
     assert_string_equal(walked_names, "quiet ");
 }
@@ -162,9 +170,9 @@ static void a_refused_registration_fails_the_lookup(void **state) {
 
 static void an_object_that_bypasses_the_transform_is_indexed(void **state) {
     (void)state;
-    lljit_check(LLVMOrcObjectLayerAddObjectFile(
-        LLVMOrcLLJITGetObjLinkingLayer(jit), LLVMOrcLLJITGetMainJITDylib(jit),
-        lljit_compile(IR_CALLER("", "f", ""), LLVMRelocPIC, LLVMCodeModelSmall)));
+    lljit_check(LLVMOrcObjectLayerAddObjectFile(LLVMOrcLLJITGetObjLinkingLayer(jit),
+                                                LLVMOrcLLJITGetMainJITDylib(jit),
+                                                lljit_compile(IR_CALLER("", "f", ""))));
     void *code = lljit_lookup(jit, "f");
     assert_string_equal(name_at(code), "");
     assert_int_equal(call_and_catch(code, throw_int, 1), CAUGHT_IN_CXX + 1);
@@ -183,7 +191,8 @@ static LLVMErrorRef meddle(void *context, LLVMMemoryBufferRef *object) {
 static void the_callers_transform_comes_first(void **state) {
     (void)state;
     int seen = 0;
-    open_jit(&(ju_orc_options){.object_transform = meddle, .object_transform_context = &seen});
+    open_jit(NULL,
+             &(ju_orc_options){.object_transform = meddle, .object_transform_context = &seen});
     lljit_add(jit, IR_CALLER("", "a", ""));
     lljit_add(jit, IR_CALLER("", "b", ""));
     lljit_add(jit, IR_CALLER("", "c", ""));
@@ -216,8 +225,7 @@ static void *compile_link_and_remove(void *counter) {
         const char *pattern = IR_DECLARE("cleaner") IR_FORWARDER("NAME", "cleaner");
         const char *gap = strstr(pattern, "NAME");
         snprintf(ir, sizeof ir, "%.*s%s%s", (int)(gap - pattern), pattern, name, gap + 4);
-        LLVMOrcResourceTrackerRef tracker =
-            lljit_add_object(jit, lljit_compile(ir, LLVMRelocPIC, LLVMCodeModelSmall));
+        LLVMOrcResourceTrackerRef tracker = lljit_add_object(jit, lljit_compile(ir));
         void *code = lljit_lookup(jit, name);
         *(int *)counter += strcmp(name_at(code), name) == 0 &&
                            call_and_catch(code, throw_int, 3) == CAUGHT_IN_CXX + 3;
@@ -327,6 +335,7 @@ int main(void) {
         WITH_JIT(functions_of_several_modules_have_names),
         WITH_JIT(handlers_run_and_are_clauses),
         WITH_JIT(small_position_independent_objects_work_too),
+        cmocka_unit_test_teardown(position_independent_modules_find_their_personality, dispose_jit),
         WITH_JIT(nobody_else_registers),
         WITH_JIT(sections_of_one_name_are_told_apart),
         WITH_JIT(modules_that_need_each_other_link),

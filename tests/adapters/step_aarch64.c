@@ -24,7 +24,7 @@ static void (*visitor)(void *ucontext);
 
 static patch blank_out(uint32_t *code, size_t count) {
     uintptr_t page = (uintptr_t)code & -(uintptr_t)getpagesize();
-    uint32_t *original = calloc(count, sizeof *code);
+    uint32_t *original = count ? calloc(count, sizeof *code) : NULL;
     if (!original || mprotect((void *)page, (uintptr_t)(code + count) - page,
                               PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
         abort();

@@ -85,11 +85,6 @@ static const elf_symbol *symbol_at(const ju_orc_object *object, size_t index) {
     return (const elf_symbol *)(object->bytes + object->symbols->sh_offset) + index;
 }
 
-static const char *symbol_name(const ju_orc_object *object, const elf_symbol *symbol) {
-    const ju_orc_section *names = &object->sections[object->symbols->sh_link];
-    return (const char *)object->bytes + names->sh_offset + symbol->st_name;
-}
-
 /* The section that the symbol is a function in, or NULL. */
 static const ju_orc_section *home_of_function(const ju_orc_object *object, size_t index) {
     const elf_symbol *symbol = symbol_at(object, index);
@@ -101,13 +96,14 @@ static const ju_orc_section *home_of_function(const ju_orc_object *object, size_
     return is_function && home && home < object->section_count ? &object->sections[home] : NULL;
 }
 
-static const char *read_symbols(const ju_orc_object *object) {
+static const char *read_symbols(ju_orc_object *object) {
     if (!object->symbols)
         return NULL;
     const ju_orc_section *names = string_table(object, object->symbols->sh_link);
     if (!names || object->symbols->sh_offset % alignof(elf_symbol) ||
         object->symbols->sh_size % sizeof(elf_symbol))
         return "the object's symbol table is malformed";
+    object->symbol_names = (const char *)object->bytes + names->sh_offset;
     for (size_t i = 0; i < symbol_count(object); i++) {
         const elf_symbol *symbol = symbol_at(object, i);
         const ju_orc_section *home = home_of_function(object, i);
@@ -192,7 +188,7 @@ static void keep_personality_pointers(edited_object *copy, const ju_orc_object *
     for (size_t i = 0; i < symbol_count(object); i++) {
         elf_symbol *symbol = &symbols[i];
         if (symbol->st_info == ELF64_ST_INFO(STB_WEAK, STT_OBJECT) && symbol->st_shndx &&
-            strncmp(symbol_name(object, symbol), "DW.ref.", strlen("DW.ref.")) == 0) {
+            strncmp(object->symbol_names + symbol->st_name, "DW.ref.", strlen("DW.ref.")) == 0) {
             symbols[count++] = *symbol;
             symbol->st_info = ELF64_ST_INFO(STB_LOCAL, STT_OBJECT);
             symbol->st_name += strlen("DW");
@@ -244,7 +240,7 @@ ju_orc_symbol *ju_orc_list_functions(const ju_orc_object *object, size_t *count)
         const elf_symbol *symbol = symbol_at(object, i);
         list[found++] = (ju_orc_symbol){.start = home->sh_addr + symbol->st_value,
                                         .size = symbol->st_size,
-                                        .name = symbol_name(object, symbol),
+                                        .name = object->symbol_names + symbol->st_name,
                                         .is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL};
     }
     qsort(list, found, sizeof *list, compare_symbols);

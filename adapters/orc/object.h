@@ -16,7 +16,8 @@ typedef struct ju_orc_object {
     ju_orc_section *sections;
     size_t section_count;
     const ju_orc_section *section_names;
-    const ju_orc_section *symbols;       /* may be NULL */
+    const ju_orc_section *symbols; /* may be NULL */
+    const char *symbol_names;
     const ju_orc_section *large_indexes; /* SHT_SYMTAB_SHNDX; may be NULL */
     size_t loaded_size;                  /* of all sections that take memory; saturates */
 } ju_orc_object;
@@ -36,7 +37,8 @@ const char *ju_orc_section_name(const ju_orc_object *object, const ju_orc_sectio
 
 /* The object for the linker, from malloc, or NULL. Each section that takes memory has a label in
  * place of its name. That tells apart sections of one name, which is all that LLVM says about
- * those it allocates, and it hides .eh_frame, which LLVM would register. */
+ * those it allocates, and it hides .eh_frame, which LLVM would register. Personality pointers are
+ * made local. */
 void *ju_orc_edit_for_linker(const ju_orc_object *object, size_t *size);
 
 /* Notes where the section with this label is. Ignores any other name. */

@@ -22,9 +22,6 @@ if(NOT JU_NATIVE OR NOT JU_CLANG)
     return()
 endif()
 
-# The object library only gives the linters a command line for the guests.
-add_library(ju_guests OBJECT EXCLUDE_FROM_ALL guest_debugged.c guest_throwing.cpp)
-target_include_directories(ju_guests PRIVATE "${PROJECT_SOURCE_DIR}/include")
 foreach(guest guest_debugged.c guest_throwing.cpp)
     add_custom_command(OUTPUT ${guest}.ll DEPENDS ${guest} VERBATIM
         COMMAND "${JU_CLANG}" -g -S -emit-llvm "-I${PROJECT_SOURCE_DIR}/include" -o ${guest}.ll

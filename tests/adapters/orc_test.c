@@ -261,8 +261,9 @@ static mapping mapping_of(const void *address) {
     mapping found = {0, "none"};
     char line[4096];
     FILE *maps = fopen("/proc/self/maps", "r");
-    assert_non_null(maps);
-    while (maps && fgets(line, sizeof line, maps)) {
+    if (!maps)
+        abort();
+    while (fgets(line, sizeof line, maps)) {
         char *rest;
         uintptr_t start = strtoul(line, &rest, 16);
         if ((uintptr_t)address - start < strtoul(rest + 1, &rest, 16) - start) {

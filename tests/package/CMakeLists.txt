@@ -1,0 +1,31 @@
+# These run compilers of their own, so one plain build is enough.
+if(NOT JU_NATIVE OR NOT CMAKE_C_COMPILER_ID STREQUAL GNU)
+    return()
+endif()
+
+set(environment
+    "SOURCE=${PROJECT_SOURCE_DIR}" "BUILD=${PROJECT_BINARY_DIR}" "VERSION=${PROJECT_VERSION}"
+    "WORK=${CMAKE_CURRENT_BINARY_DIR}/work" "LIBDIR=${CMAKE_INSTALL_LIBDIR}"
+    "GENERATOR=$<TARGET_FILE:ju_test_support>")
+
+function(add_package_test name)
+    ju_add_command_test(package_${name}
+        COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package_test.sh" ${name} ENVIRONMENT ${environment})
+    if(ARGN)
+        set_tests_properties(package_${name} PROPERTIES ${ARGN})
+    endif()
+endfunction()
+
+# Both of these write the build folder's install manifests.
+add_package_test(installs_and_moves FIXTURES_SETUP installed RESOURCE_LOCK manifest)
+add_package_test(works_from_the_deb RESOURCE_LOCK manifest)
+foreach(name
+        works_through_find_package works_through_pkg_config exports_only_its_interface
+        headers_compile_alone)
+    add_package_test(${name} FIXTURES_REQUIRED installed)
+endforeach()
+foreach(name
+        works_through_fetch_content works_vendored builds_with_only_a_c_compiler
+        documented_code_compiles)
+    add_package_test(${name})
+endforeach()

@@ -159,15 +159,9 @@ static ju_status rebuild_window(atlas_window window, const ju_record *const *add
     return JU_OK;
 }
 
-static int compare_record_starts(const void *left, const void *right) {
-    uintptr_t a = JU_LOAD((*(const ju_record *const *)left)->start);
-    uintptr_t b = JU_LOAD((*(const ju_record *const *)right)->start);
-    return (a > b) - (a < b);
-}
-
 ju_status ju_atlas_add(const ju_record **records, size_t count) {
     if (count > 1)
-        qsort(records, count, sizeof(const ju_record *), compare_record_starts);
+        qsort(records, count, sizeof(const ju_record *), ju_compare_record_starts);
     size_t capacity = image_capacity(atlas_functions + count);
     ju_status status = JU_OK;
     for (size_t first = 0, end = 0; first < count && !status; first = end) {

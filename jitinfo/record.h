@@ -133,6 +133,13 @@ static inline void ju_kill_record(ju_record *record) {
     JU_FENCE(memory_order_release);
 }
 
+/* For qsort over pointers to records. */
+static inline int ju_compare_record_starts(const void *left, const void *right) {
+    uintptr_t a = JU_LOAD((*(const ju_record *const *)left)->start);
+    uintptr_t b = JU_LOAD((*(const ju_record *const *)right)->start);
+    return (a > b) - (a < b);
+}
+
 /* The record is dead and out of the table. */
 void ju_free_record(uint32_t index);
 

@@ -83,12 +83,6 @@ static void put_record_frame(ju_writer *out, const ju_record *record, uintptr_t 
         set_fde_range(out->bytes + fde_at, (fde_range){start, JU_LOAD(record->size)});
 }
 
-static int compare_record_starts(const void *left, const void *right) {
-    uintptr_t a = JU_LOAD((*(const ju_record *const *)left)->start);
-    uintptr_t b = JU_LOAD((*(const ju_record *const *)right)->start);
-    return (a > b) - (a < b);
-}
-
 /* Returns how many, or 0 if there is no memory. */
 static size_t sort_batch(uint32_t first) {
     ju_writer_clear(&serving.sorted);
@@ -101,7 +95,7 @@ static size_t sort_batch(uint32_t first) {
     }
     size_t count = serving.sorted.failed ? 0 : JU_ITEM_COUNT(serving.sorted, ju_record *);
     if (count && !ascends)
-        qsort(serving.sorted.bytes, count, sizeof(ju_record *), compare_record_starts);
+        qsort(serving.sorted.bytes, count, sizeof(ju_record *), ju_compare_record_starts);
     return count;
 }
 

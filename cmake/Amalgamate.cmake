@@ -43,7 +43,9 @@ file(WRITE "${OUTPUT}/jitunwind.c" "${banner}")
 foreach(macro _GNU_SOURCE JU_NO_HANDOVER)
     file(APPEND "${OUTPUT}/jitunwind.c" "#ifndef ${macro}\n#define ${macro}\n#endif\n")
 endforeach()
-file(APPEND "${OUTPUT}/jitunwind.c" "#include \"jitunwind.h\"\n")
+# Outside a header, clang warns of the inline functions that only other CPUs use.
+file(APPEND "${OUTPUT}/jitunwind.c"
+    "#pragma GCC diagnostic ignored \"-Wunused-function\"\n#include \"jitunwind.h\"\n")
 foreach(path IN ITEMS "${ROOT}/include/jitunwind/jitunwind.h" LISTS SOURCES)
     expand("${path}" text)
     file(APPEND "${OUTPUT}/jitunwind.c" "${text}")

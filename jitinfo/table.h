@@ -127,6 +127,10 @@ const ju_record *ju_table_first(uintptr_t low, uintptr_t high, ju_record_test *a
 /* Sets aside what one insertion can need. False if there is no memory. */
 bool ju_table_reserve(void);
 
+/* Also sets aside what this many records can need to be removed and then inserted again, at places
+ * that the table holds ranges for after the next insertion. */
+bool ju_table_reserve_for_move(size_t records);
+
 /* A record that overlaps the range and is not JU_RECORD_MOVING, or NULL. */
 const ju_record *ju_table_overlap(uintptr_t start, size_t size);
 

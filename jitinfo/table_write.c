@@ -19,6 +19,7 @@ static struct {
     struct spare_nodes {
         ju_node *first;
         size_t count;
+        size_t in_use;
     } splits, directories;
     ju_bucket *first_bucket;
     size_t bucket_count;
@@ -44,6 +45,7 @@ static ju_node *take_spare_node(unsigned tag) {
     ju_node *node = nodes->first;
     nodes->first = node->next_free;
     nodes->count--;
+    nodes->in_use++;
     /* Not done when it was carved, so that a spare one costs no resident memory. */
     if (node->is_blank)
         memset(node, 0, node_size(tag));
@@ -83,15 +85,27 @@ static bool reserve_nodes(unsigned tag, size_t count) {
     return true;
 }
 
-bool ju_table_reserve(void) {
-    while (spare.bucket_count < SPARE_BUCKETS) {
+static bool reserve_buckets(size_t count) {
+    while (spare.bucket_count < count) {
         ju_bucket *bucket = ju_pool_carve(sizeof *bucket, alignof(ju_bucket));
         if (!bucket)
             return false;
         push_spare_bucket(memset(bucket, 0, sizeof *bucket));
     }
-    return reserve_nodes(JU_SLOT_SPLIT, SPARE_SPLITS) &&
+    return true;
+}
+
+bool ju_table_reserve(void) {
+    return reserve_buckets(SPARE_BUCKETS) && reserve_nodes(JU_SLOT_SPLIT, SPARE_SPLITS) &&
            reserve_nodes(JU_SLOT_DIRECTORY, SPARE_DIRECTORIES);
+}
+
+/* Records that have the cells of a split to themselves need no bucket. Removing them frees the
+ * split, and when they come back they share a bucket in its place. A bucket that is about to be
+ * split is also held, at each level, beside those that replace it. */
+bool ju_table_reserve_for_move(size_t records) {
+    size_t splits = spare.splits.in_use + SPARE_SPLITS;
+    return reserve_buckets(SPARE_BUCKETS + SPLIT_LEVELS + (splits < records ? splits : records));
 }
 
 /* Puts `replacement` in a slot that holds a bucket or an empty node, which becomes spare (T4). */
@@ -109,6 +123,7 @@ static void recycle_slot(atomic_uintptr_t *slot, uintptr_t replacement) {
         ju_pool_account(-(ptrdiff_t)sizeof *bucket);
     } else {
         push_spare_node(ju_slot_target(old, tag), tag);
+        spare_nodes_for(tag)->in_use--;
         ju_pool_account(-(ptrdiff_t)node_size(tag));
     }
 }

@@ -77,6 +77,9 @@ static void flip_moving(uint32_t first) {
 
 /* Puts stand-ins, which readers never see, where the records will be. */
 static ju_status rehearse_move(uint32_t first, uintptr_t distance, ju_record_list *stand_ins) {
+    size_t count = 0;
+    JU_EACH_RECORD (record, ju_record_at(first))
+        count++;
     JU_EACH_RECORD (record, ju_record_at(first)) {
         uintptr_t start = JU_LOAD(record->start) + distance;
         size_t size = JU_LOAD(record->size);
@@ -84,7 +87,8 @@ static ju_status rehearse_move(uint32_t first, uintptr_t distance, ju_record_lis
             return ju_fail(JU_ERR_ARGUMENT, "\"%.80s\" would leave the address space",
                            JU_LOAD(record->name));
         ju_function_id id = 0;
-        ju_status status = make_room(record, start);
+        ju_status status =
+            ju_table_reserve_for_move(count) ? make_room(record, start) : ju_fail_memory();
         if (status || (status = ju_append_record(stand_ins, start, size, 0, &id)))
             return status;
         ju_table_insert(ju_record_at(stand_ins->last));
@@ -97,6 +101,8 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
     flip_moving(first);
     ju_status status = rehearse_move(first, distance, &stand_ins);
     flip_moving(first);
+    if (!stand_ins.first)
+        return status;
     if (status == JU_OK)
         status = ju_shift_served_batch(first, distance);
     bool moves = status == JU_OK && distance;
@@ -104,7 +110,7 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
         ju_hide_from_tools(first);
 
     /* The table has now held the old ranges and any new ones together, and it keeps its nodes, so
-     * it needs no memory to take either set alone. */
+     * with what was reserved for the move it needs no memory to take either set alone. */
     remove_from_table(first);
     remove_from_table(stand_ins.first);
     ju_discard_records(stand_ins.first);

@@ -1,0 +1,6 @@
+add_library(ju_test_churn STATIC churn.c)
+target_include_directories(ju_test_churn PRIVATE "${PROJECT_SOURCE_DIR}/include")
+
+ju_add_test(jitinfo_table SOURCES table_test.c structure.c INTERNAL)
+ju_add_test(jitinfo_clauses SOURCES clauses_test.c)
+ju_add_test(jitinfo_readers SOURCES readers_test.c LIBRARIES ju_test_churn)

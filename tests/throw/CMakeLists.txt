@@ -1,0 +1,16 @@
+add_library(ju_throw_harness STATIC
+    cxx_frames.cpp events.c harness.c
+    program_code.c program_model.c program_parse.c program_random.c)
+target_link_libraries(ju_throw_harness PUBLIC ju_test_support ju_cmocka)
+
+foreach(name handlers native_frames personality random_programs)
+    ju_add_test(throw_${name} SOURCES ${name}.c LIBRARIES ju_throw_harness ACCEL)
+endforeach()
+foreach(name aborts clauses hooks interpreter signals signing traces)
+    ju_add_test(throw_${name} SOURCES ${name}.c LIBRARIES ju_throw_harness)
+endforeach()
+
+# It replaces malloc, which the sanitizers do too.
+if(NOT JU_SANITIZE)
+    ju_add_test(throw_no_allocation SOURCES no_allocation.c LIBRARIES ju_throw_harness)
+endif()

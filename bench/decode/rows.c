@@ -100,7 +100,8 @@ static void list_functions(void) {
     gen_random random = {1};
     for (code_range *query = queries; query < queries + QUERIES; query++) {
         const code_range *function = &functions[gen_random_next(&random) % function_count];
-        query->start = function->start + gen_random_next(&random) % (function->end - function->start);
+        query->start =
+            function->start + gen_random_next(&random) % (function->end - function->start);
         query->end = our_row_end(query->start);
     }
 }

@@ -20,7 +20,7 @@ if(JU_NATIVE)
     ju_add_library_test(libLLVM "${host}/libLLVM-19.so" every_lsda_decodes) # it has no LSDAs
     foreach(library libc libstdc++)
         ju_add_library_test(${library} "${host}/${library}.so.6" none)
-        foreach(cpu aarch64)
+        foreach(cpu aarch64 i686 powerpc64le riscv64)
             ju_add_library_test(${library}_${cpu} "/usr/${cpu}-linux-gnu/lib/${library}.so.6" none)
         endforeach()
     endforeach()

@@ -104,6 +104,16 @@ static void every_operation_has_its_effect(void **state) {
     check_values(JU_ARCH_X86_64, cases, SAMPLE_COUNT(cases));
 }
 
+static void values_wrap_at_the_word_of_a_32_bit_cpu(void **state) {
+    (void)state;
+    static const expression_case cases[] = {
+        {"30 31 1c", UINT32_MAX}, {"03 w:ffffffff 31 22", 0}, {"57 06", 0x44332211},
+        {"09ff 30 2d", 1},        {"09f0 32 26", 0xfffffffc}, {"09f9 32 1b", 0xfffffffd},
+        {"09f0 4c 25", 15},
+    };
+    check_values(JU_ARCH_I386, cases, SAMPLE_COUNT(cases));
+}
+
 static void comparisons_are_signed(void **state) {
     (void)state;
     /* DW_OP_eq, ge, gt, le, lt and ne, for -1, 0 and 1 against 0. */
@@ -163,6 +173,7 @@ static void failures_give_their_offset(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_operation_has_its_effect),
+        cmocka_unit_test(values_wrap_at_the_word_of_a_32_bit_cpu),
         cmocka_unit_test(comparisons_are_signed),
         cmocka_unit_test(the_cfa_starts_on_the_stack_if_given),
         cmocka_unit_test(failures_give_their_offset),

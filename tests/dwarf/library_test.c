@@ -212,7 +212,8 @@ int main(int argc, char **argv) {
     if (argc != 3)
         return 2;
     path = argv[1];
-    if (!(elf = open_elf(path))) {
+    elf = open_elf(path);
+    if (!elf) {
         printf("skipped: %s is not installed\n", path);
         return 77;
     }

@@ -223,7 +223,9 @@ static ju_status first_borrowed_type(const uint8_t *address, uint64_t *type, siz
     ju_action action = {0};
     ju_status status = ju_decode_borrowed_lsda(ju_borrow((uintptr_t)address), FUNCTION,
                                                JU_LSDA_DETECT, &lsda, NULL);
-    if (!status && !(status = ju_find_call_site(&lsda, 0, &site, NULL)))
+    if (!status)
+        status = ju_find_call_site(&lsda, 0, &site, NULL);
+    if (!status)
         status = ju_next_borrowed_action(&lsda, &site, &action, NULL);
     *type = action.type.value;
     *extent = lsda.section.size;

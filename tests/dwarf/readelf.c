@@ -119,7 +119,8 @@ size_t check_rows_with_readelf(const char *path, const ju_section *eh_frame) {
     snprintf(line, sizeof line, "readelf -W --debug-dump=no-follow-links,frames-interp '%s' 2>&1",
              path);
     FILE *output = popen(line, "r");
-    assert_non_null(output);
+    if (!output)
+        abort();
     listing list = {0};
     size_t offset = 0;
     bool in_fde = false;

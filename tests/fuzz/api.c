@@ -235,9 +235,12 @@ static void check_clauses(const model_function *model, const ju_function *functi
     ju_clause found[MOST_CLAUSES];
     size_t count = ju_find_clauses(function, found, MOST_CLAUSES);
     size_t expected = 0;
-    for (ju_clause_id id = 0; id < model->clause_count; id++)
-        if (model_protects(model, id, function->offset))
-            FUZZ_CHECK(expected < count && found[expected++].id == id);
+    for (ju_clause_id id = 0; id < model->clause_count; id++) {
+        if (model_protects(model, id, function->offset)) {
+            FUZZ_CHECK(expected < count && found[expected].id == id);
+            expected++;
+        }
+    }
     FUZZ_CHECK(count == expected);
 }
 

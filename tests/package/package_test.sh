@@ -99,6 +99,7 @@ works_vendored() {
     cmake --build "$BUILD" --target vendor
     mkdir jitunwind
     cp "$BUILD"/vendored/jitunwind.[ch] jitunwind
+    ln -s jitunwind.h jitunwind/register.h # The generator asks for it by this name.
     clang-19 -std=c11 "${strict[@]}" -fsyntax-only jitunwind/jitunwind.c
     gcc -O2 "${strict[@]}" -c jitunwind/jitunwind.c
     g++ -I. -I"$SOURCE" "$consumer/main.cpp" "$GENERATOR" jitunwind.o -o vendored

@@ -84,7 +84,7 @@ static inline uint32_t ju_index_of(ju_function_id id) {
 
 /* For writers: `record` takes each value in the batch that begins at `first`. */
 #define JU_EACH_RECORD(record, first)                                                              \
-    for (ju_record *record = (first); record; (record) = ju_record_at((record)->next))
+    for (ju_record * (record) = (first); record; (record) = ju_record_at((record)->next))
 
 static inline bool ju_id_is_live(uint64_t id) {
     return (int64_t)id > 0;

@@ -43,7 +43,7 @@ typedef struct dump_piece {
 } dump_piece;
 
 #define EACH_FRAGMENT(record, piece)                                                               \
-    for (const ju_record *record = (piece)->first; (record) != (piece)->end;                       \
+    for (const ju_record *(record) = (piece)->first; (record) != (piece)->end;                     \
          (record) = ju_record_at((record)->next))
 
 typedef struct dump_buffers {

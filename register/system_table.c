@@ -52,7 +52,7 @@ static uint8_t *fde_from(uint8_t *record) {
 }
 
 #define EACH_FDE(fde, table)                                                                       \
-    for (uint8_t *fde = fde_from((table)->bytes); fde;                                             \
+    for (uint8_t *(fde) = fde_from((table)->bytes); fde;                                           \
          (fde) = fde_from((fde) + ju_frame_record_size(fde)))
 
 static system_table *push_table(system_table **list, const void *bytes, size_t size,

@@ -109,7 +109,7 @@ CASES = [
             ours("lookup", "random", INPUTS[name]),
             search(INPUTS[name]),
             from_size(10_000, 2),
-            sizes=(10_000, 100_000, 1_000_000),
+            sizes=(10_000, 100_000) if name == "huge" else ALL_SIZES[3:],
         )
         for name in ("stubs", "huge", "real", "scattered")
     ),

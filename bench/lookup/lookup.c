@@ -122,7 +122,7 @@ static void warm_up(void) {
     double began = bench_cpu_time();
     for (size_t done = 0; done < 3 * population.count; done += 8 * BLOCK) {
         first_reader(8);
-        if (bench_cpu_since(began) > 5 * BENCH_SAMPLE_NS)
+        if (bench_cpu_since(began) > 3 * BENCH_SAMPLE_NS)
             break;
     }
 }

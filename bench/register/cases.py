@@ -15,7 +15,7 @@ from model import (
 )
 
 PLAIN_TARGET = 1 / 1.5
-SAMPLES = 4  # one takes a second at the largest size
+SAMPLES = 3  # one takes a second at the largest size
 INPUTS = {
     "stubs": "input=stubs",
     "huge": "input=huge",

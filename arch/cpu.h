@@ -113,6 +113,18 @@ static inline uint64_t ju_word_mask(const ju_cpu *cpu) {
     return cpu->word_size == 8 ? UINT64_MAX : UINT32_MAX;
 }
 
+/* How many bytes of a register a column holds. A 32-bit CPU's wider ones follow its integer ones.
+ */
+static inline size_t ju_column_size(const ju_cpu *cpu, ju_reg reg) {
+    return reg > cpu->return_column ? sizeof(uint64_t) : cpu->word_size;
+}
+
+/* The column of a register's upper half, or 0 if it is not one of cpu->wide. */
+static inline ju_reg ju_high_half(const ju_cpu *cpu, ju_reg reg) {
+    ju_reg index = reg - cpu->wide.first;
+    return index < cpu->wide.count ? cpu->wide.first_high + index : 0;
+}
+
 /* The address of the instruction that a pc stands for. */
 static inline uint64_t ju_instruction_of(uint64_t pc, bool is_return) {
     return pc - is_return;

@@ -63,6 +63,12 @@ _Static_assert(sizeof(ju_registers) == 1032 && offsetof(ju_registers, value) == 
 #include "arch/host_x86_64.h"
 #elif defined(__aarch64__)
 #include "arch/host_aarch64.h"
+#elif defined(__i386__)
+#include "arch/host_i386.h"
+#elif defined(__powerpc64__) && defined(__LITTLE_ENDIAN__)
+#include "arch/host_ppc64le.h"
+#elif defined(__riscv) && defined(__LP64__) && defined(__riscv_float_abi_double)
+#include "arch/host_riscv64.h"
 #else
 #error "jitunwind has no port to this CPU: see docs/porting.md"
 #endif

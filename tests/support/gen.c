@@ -16,7 +16,8 @@ struct gen_mark {
     gen_label target;
 };
 
-static const gen_cpu *const cpus[] = {&gen_x86_64, &gen_aarch64};
+static const gen_cpu *const cpus[] = {&gen_x86_64, &gen_aarch64, &gen_i386, &gen_ppc64le,
+                                      &gen_riscv64};
 
 void gen_require(bool condition, const char *message) {
     if (condition)
@@ -215,20 +216,36 @@ int32_t gen_save_area(const gen *g) {
     return aligned(8 * (size_t)list_saved(g, registers));
 }
 
+void gen_save_register(gen *g, ju_reg reg, int32_t offset) {
+    g->cpu->store(g, reg, g->cpu->sp, offset);
+    ju_emit_save(g->builder, g->size, reg, offset);
+}
+
+void gen_restore_register(gen *g, ju_reg reg, int32_t offset) {
+    g->cpu->load(g, reg, g->cpu->sp, offset);
+    ju_emit_restore(g->builder, g->size, reg);
+}
+
 void gen_save_registers(gen *g, int32_t offset) {
     ju_reg registers[JU_MAX_REGISTERS];
-    for (int32_t i = 0, count = list_saved(g, registers); i < count; i++) {
-        g->cpu->store(g, registers[i], g->cpu->sp, offset + 8 * i);
-        ju_emit_save(g->builder, g->size, registers[i], offset + 8 * i);
-    }
+    for (int32_t i = 0, count = list_saved(g, registers); i < count; i++)
+        gen_save_register(g, registers[i], offset + 8 * i);
 }
 
 void gen_restore_registers(gen *g, int32_t offset) {
     ju_reg registers[JU_MAX_REGISTERS];
-    for (int32_t i = 0, count = list_saved(g, registers); i < count; i++) {
-        g->cpu->load(g, registers[i], g->cpu->sp, offset + 8 * i);
-        ju_emit_restore(g->builder, g->size, registers[i]);
-    }
+    for (int32_t i = 0, count = list_saved(g, registers); i < count; i++)
+        gen_restore_register(g, registers[i], offset + 8 * i);
+}
+
+/* Right after the frame is built: the register with an incoming argument. */
+static ju_reg receive(gen *g, int index) {
+    const gen_cpu *cpu = g->cpu;
+    if (cpu->arguments)
+        return cpu->arguments[index];
+    cpu->load(g, cpu->work, cpu->sp,
+              cpu->frame_size(g, locals_size(g)) + index * (int32_t)cpu->word_size);
+    return cpu->work;
 }
 
 void gen_prologue(gen *g, gen_frame frame) {
@@ -239,8 +256,7 @@ void gen_prologue(gen *g, gen_frame frame) {
     g->pushed = 0;
     cpu->enter(g, locals_size(g));
     for (int i = 0; i < STORED_ARGUMENTS; i++)
-        cpu->store(g, cpu->receive(g, (unsigned)i, locals_size(g)), cpu->sp,
-                   own_slot(g, GEN_SLOT_ARGUMENT + i));
+        cpu->store(g, receive(g, i), cpu->sp, own_slot(g, GEN_SLOT_ARGUMENT + i));
 }
 
 void gen_return(gen *g, gen_operand value) {
@@ -322,9 +338,13 @@ void gen_nop(gen *g) {
 /* Last to first, since the first may share its register with the result of the previous call. */
 static void pass_arguments(gen *g, const gen_operand *arguments, unsigned count) {
     gen_require(count <= MAX_ARGUMENTS, "too many arguments");
+    const gen_cpu *cpu = g->cpu;
     while (count-- > 0) {
-        fetch(g, g->cpu->work, arguments[count]);
-        g->cpu->pass(g, count);
+        fetch(g, cpu->work, arguments[count]);
+        if (cpu->arguments)
+            cpu->add(g, cpu->arguments[count], cpu->work, 0);
+        else
+            cpu->store(g, cpu->work, cpu->sp, (int32_t)(count * cpu->word_size));
     }
 }
 
@@ -397,7 +417,8 @@ void gen_call_label(gen *g, gen_label label, const gen_operand *arguments, unsig
 size_t gen_handler_entry(gen *g) {
     const gen_cpu *cpu = g->cpu;
     size_t at = g->size;
-    cpu->jump_target(g);
+    if (cpu->jump_target)
+        cpu->jump_target(g);
     cpu->store(g, cpu->landing[0], cpu->sp, own_slot(g, GEN_SLOT_CAUGHT));
     cpu->store(g, cpu->landing[1], cpu->sp, own_slot(g, GEN_SLOT_CLAUSE));
     return at;

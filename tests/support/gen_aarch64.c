@@ -94,15 +94,6 @@ static void leave(gen *g, int32_t locals) {
     put(g, 0xd65f03c0); /* ret */
 }
 
-static ju_reg receive(gen *g, unsigned index, int32_t locals) {
-    (void)g, (void)locals;
-    return JU_A64_X0 + index;
-}
-
-static void pass(gen *g, unsigned index) {
-    add(g, JU_A64_X0 + index, WORK, 0);
-}
-
 static void call(gen *g) {
     put(g, 0xd63f0000 | WORK << 5); /* blr */
 }
@@ -139,6 +130,7 @@ const gen_cpu gen_aarch64 = {
     .sp = JU_A64_SP,
     .result = JU_A64_X0,
     .landing = {JU_A64_X0, JU_A64_X0 + 1},
+    .arguments = (const ju_reg[]){JU_A64_X0, JU_A64_X0 + 1, JU_A64_X0 + 2, JU_A64_X0 + 3},
     .work = WORK,
     .second = SECOND,
     .saved = saved,
@@ -147,8 +139,6 @@ const gen_cpu gen_aarch64 = {
     .float_count = 8,
     .enter = enter,
     .leave = leave,
-    .receive = receive,
-    .pass = pass,
     .call = call,
     .constant = constant,
     .add = add,

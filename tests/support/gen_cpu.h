@@ -13,6 +13,7 @@ typedef struct gen_cpu {
     ju_reg sp;
     ju_reg result;
     ju_reg landing[2];
+    const ju_reg *arguments; /* only the first may be `result`; NULL if they are on the stack */
     ju_reg work;   /* every value passes through it; not an argument, result or landing register */
     ju_reg second; /* holds the address of a store; neither `work` nor `result` */
     const ju_reg *saved; /* the frame pointer comes last */
@@ -24,12 +25,9 @@ typedef struct gen_cpu {
      * describe each step. `leave` returns, and keeps `result`. */
     void (*enter)(gen *g, int32_t locals);
     void (*leave)(gen *g, int32_t locals);
+    /* From sp to the incoming arguments, if they are on the stack. */
+    int32_t (*frame_size)(const gen *g, int32_t locals);
 
-    /* Right after `enter`: the register with an incoming argument, which may be loaded to `work`.
-     */
-    ju_reg (*receive)(gen *g, unsigned index, int32_t locals);
-    /* Makes `work` an outgoing argument. Only argument 0 may overwrite `result`. */
-    void (*pass)(gen *g, unsigned index);
     void (*call)(gen *g); /* to `work` */
 
     /* Only the last instruction of `add` writes `to`. `load` and `store` take saved floats too, and
@@ -43,13 +41,13 @@ typedef struct gen_cpu {
     void (*branch)(gen *g, gen_branch kind);
     void (*aim)(uint8_t *end, gen_branch kind, int32_t distance);
 
-    void (*jump_target)(gen *g); /* what an indirect jump must land on, if anything */
+    void (*jump_target)(gen *g); /* what an indirect jump must land on, or NULL */
     void (*nop)(gen *g);
     void (*trap)(gen *g);
     size_t (*divide_by_zero)(gen *g); /* NULL where it does not trap */
 } gen_cpu;
 
-extern const gen_cpu gen_x86_64, gen_aarch64;
+extern const gen_cpu gen_x86_64, gen_aarch64, gen_i386, gen_ppc64le, gen_riscv64;
 
 /* The low `size` bytes of `value`, least significant first. */
 void gen_put(gen *g, uint64_t value, unsigned size);
@@ -57,6 +55,10 @@ void gen_or32(uint8_t *at, uint32_t bits);
 
 /* Adds to sp and describes it. */
 void gen_adjust_stack(gen *g, int32_t delta);
+
+/* Store a register at sp + `offset`, or reload it, and describe it. */
+void gen_save_register(gen *g, ju_reg reg, int32_t offset);
+void gen_restore_register(gen *g, ju_reg reg, int32_t offset);
 
 /* For CPUs without a push: store the frame's saved registers from sp + `offset` up, or reload them,
  * and describe it. They take gen_save_area bytes, a multiple of 16. */

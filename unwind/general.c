@@ -34,26 +34,48 @@ static ju_status evaluate_in_frame(ju_walk *walk, const ju_fde *fde, int32_t ope
     return ju_evaluate(&expression, &inputs, result, NULL);
 }
 
-ju_status ju_general_cfa(ju_walk *walk) {
-    if (walk->code.rule.flags & JU_STEP_SIGRETURN)
-        return ju_walk_read(
-            walk, ju_sigreturn_context(walk) + ju_context_offset(walk->cpu, walk->cpu->sp),
-            walk->cpu->word_size, &walk->cfa);
+/* Does the frame's next instruction ahead of time: a handler or a caller will not get to it. */
+static JU_UNCHECKED_READS void reload_kept_register(ju_walk *walk) {
+    ju_reg reg = walk->cpu->reload.reg;
+    walk->location[reg] = ju_walk_sp(walk) + walk->cpu->reload.offset;
+    if (ju_walk_word(walk, walk->location[reg], &walk->registers.value[reg]) == JU_OK)
+        ju_set_add(&walk->known, reg);
+    else
+        ju_set_remove(&walk->known, reg);
+}
+
+static ju_status set_cfa(ju_walk *walk, ju_reg reg, int64_t offset) {
+    uint64_t base;
+    ju_status status = read_walk_register(walk, reg, &base);
+    walk->cfa = status ? 0 : (base + (uint64_t)offset) & ju_word_mask(walk->cpu);
+    return status;
+}
+
+static JU_NOINLINE ju_status set_cfa_by_row(ju_walk *walk) {
     ju_code code;
     ju_row row;
-    uint64_t cfa = 0;
     ju_status status = ju_find_row(walk, &code, &row);
     if (status)
         return status;
-    if (row.cfa_kind == JU_RULE_VAL_EXPRESSION) {
-        status = evaluate_in_frame(walk, &code.fde, row.cfa_operand, NULL, &cfa);
-    } else {
-        status =
-            row.cfa_kind ? read_walk_register(walk, row.cfa_register, &cfa) : JU_ERR_NO_UNWIND_INFO;
-        cfa += (uint64_t)row.cfa_offset;
-    }
+    if (row.cfa_kind != JU_RULE_VAL_EXPRESSION)
+        return row.cfa_kind ? set_cfa(walk, row.cfa_register, row.cfa_offset)
+                            : JU_ERR_NO_UNWIND_INFO;
+    uint64_t cfa = 0;
+    status = evaluate_in_frame(walk, &code.fde, row.cfa_operand, NULL, &cfa);
     walk->cfa = status ? 0 : cfa & ju_word_mask(walk->cpu);
     return status;
+}
+
+ju_status ju_general_cfa(ju_walk *walk) {
+    const ju_step_rule *rule = &walk->code.rule;
+    if (rule->flags & JU_STEP_SIGRETURN)
+        return ju_walk_read(
+            walk, ju_sigreturn_context(walk) + ju_context_offset(walk->cpu, walk->cpu->sp),
+            walk->cpu->word_size, &walk->cfa);
+    if (rule->flags & JU_STEP_RELOADS)
+        reload_kept_register(walk);
+    return rule->flags & JU_STEP_GENERAL ? set_cfa_by_row(walk)
+                                         : set_cfa(walk, rule->cfa_register, rule->cfa_offset);
 }
 
 static ju_status recover_register(ju_walk *walk, const ju_fde *fde, const ju_row *row, ju_reg reg,
@@ -77,12 +99,32 @@ static ju_status recover_register(ju_walk *walk, const ju_fde *fde, const ju_row
     }
     if (status == JU_OK && (kind == JU_RULE_OFFSET || kind == JU_RULE_EXPRESSION)) {
         *location = *value;
-        status = ju_walk_read(walk, *location, walk->cpu->word_size, value);
+        status = ju_walk_read(walk, *location, ju_column_size(walk->cpu, reg), value);
     }
     ju_set_add(&caller->changed, reg);
     if (status == JU_OK)
         ju_set_add(&caller->known, reg);
     return status;
+}
+
+/* The upper half of a wide register follows the lower one, which has been recovered. */
+static void recover_high_half(ju_walk *walk, const ju_row *row, ju_reg reg, caller_frame *caller) {
+    ju_reg high = ju_high_half(walk->cpu, reg);
+    ju_rule_kind kind = row->kind[reg];
+    if (!high || kind == JU_RULE_SAME_VALUE)
+        return;
+    ju_set_add(&caller->changed, high);
+    ju_reg source =
+        kind == JU_RULE_REGISTER ? ju_high_half(walk->cpu, (ju_reg)row->operand[reg]) : 0;
+    if (source && ju_set_has(&walk->known, source)) {
+        caller->value[high] = walk->registers.value[source];
+        caller->location[high] = walk->location[source];
+        ju_set_add(&caller->known, high);
+    } else if (caller->location[reg]) {
+        caller->location[high] = caller->location[reg] + sizeof(uint64_t);
+        if (!ju_walk_read(walk, caller->location[high], sizeof(uint64_t), &caller->value[high]))
+            ju_set_add(&caller->known, high);
+    }
 }
 
 /* The registers that did not change stay known if they are in `kept`. */
@@ -105,6 +147,7 @@ static ju_status recover_caller(ju_walk *walk, const ju_fde *fde, const ju_row *
         ju_status status = recover_register(walk, fde, row, reg, caller);
         if (status && status != JU_ERR_NO_VALUE)
             return status;
+        recover_high_half(walk, row, reg, caller);
     }
     ju_reg sp = walk->cpu->sp;
     if (!ju_set_has(&caller->known, sp) || row->kind[sp] == JU_RULE_SAME_VALUE) {
@@ -148,13 +191,12 @@ static JU_NOINLINE ju_status step_by_row(ju_walk *walk) {
 static JU_UNCHECKED_READS ju_status read_context_run(ju_walk *walk, uint64_t context,
                                                      const ju_context_run *run,
                                                      caller_frame *caller) {
-    size_t word = walk->cpu->word_size;
     uint64_t base = context;
     ju_status status = run->pointer ? ju_walk_word(walk, context + run->pointer, &base) : JU_OK;
     for (unsigned i = 0; i < run->count && !status && base; i++) {
         ju_reg reg = run->first + i;
         uint64_t at = caller->location[reg] = base + run->offset + (uint64_t)i * run->stride;
-        if (run->stride > word && word < sizeof(uint64_t))
+        if (ju_column_size(walk->cpu, reg) > walk->cpu->word_size)
             status = ju_walk_read(walk, at, sizeof(uint64_t), &caller->value[reg]);
         else
             status = ju_walk_word(walk, at, &caller->value[reg]);

@@ -68,8 +68,7 @@ ju_status ju_get_register_location(const ju_cursor *cursor, ju_reg reg, uint64_t
 
 static ju_status write_saved_register(const ju_walk *walk, ju_reg reg, uint64_t address,
                                       uint64_t value) {
-    /* A 32-bit CPU has wider registers only above its integer ones. */
-    size_t size = reg > walk->cpu->return_column ? sizeof value : walk->cpu->word_size;
+    size_t size = ju_column_size(walk->cpu, reg);
     if (walk->space)
         return walk->space->write(walk->space, address, &value, size);
     memcpy(ju_pointer(address), &value, size);

@@ -63,6 +63,13 @@ static bool is_at_sigreturn(const ju_walk *walk, int32_t *context_offset) {
     return false;
 }
 
+static bool is_at_reload(const ju_walk *walk) {
+    uint32_t next;
+    return walk->cpu->reload.instruction &&
+           ju_walk_peek(walk, walk->registers.pc, &next, sizeof next) == JU_OK &&
+           next == walk->cpu->reload.instruction;
+}
+
 /* makecontext makes a fibre return to the first byte of a function, which no call comes before. */
 static bool is_at_fibre_exit(const ju_walk *walk, ju_code *code) {
     return walk->pc_is_return && ju_find_code(walk, walk->registers.pc, code) == JU_OK &&
@@ -109,7 +116,7 @@ ju_status ju_locate_rule(ju_walk *walk, bool cached) {
         rule->flags |= JU_STEP_SIGRETURN | JU_STEP_SIGNAL;
         status = JU_OK;
     } else if (status == JU_OK) {
-        rule->flags = (uint16_t)flags_of_code(&code);
+        rule->flags = (uint16_t)(flags_of_code(&code) | (is_at_reload(walk) ? JU_STEP_RELOADS : 0));
         ju_compact_row(walk->cpu, &code.fde, &row, rule);
     } else if (lost && is_at_fibre_exit(walk, &code)) {
         rule->flags |= JU_STEP_OUTERMOST;

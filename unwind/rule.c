@@ -11,8 +11,9 @@ static bool compact_saves(const ju_cpu *cpu, const ju_row *row, ju_reg return_co
             reg != cpu->sp)
             continue;
         int32_t offset = row->operand[reg];
-        if (row->kind[reg] != JU_RULE_OFFSET || !preserved || rule->save_count == JU_MOST_SAVES ||
-            offset <= -FURTHEST_SAVE || offset >= FURTHEST_SAVE || (reg == cpu->fp && !offset))
+        if (row->kind[reg] != JU_RULE_OFFSET || !preserved || ju_high_half(cpu, reg) ||
+            rule->save_count == JU_MOST_SAVES || offset <= -FURTHEST_SAVE ||
+            offset >= FURTHEST_SAVE || (reg == cpu->fp && !offset))
             return false;
         rule->saves[rule->save_count++] = offset * 256 + (int32_t)reg;
         if (reg == cpu->fp)

@@ -17,7 +17,8 @@ enum {
     JU_STEP_DISPATCHED = 1 << 8,  /* has our personality */
     JU_STEP_PERSONALITY = 1 << 9, /* has another */
     JU_STEP_VALUES = 1 << 10,     /* its function has value locations */
-    JU_STEP_ARGS_SIZE = 1 << 11
+    JU_STEP_ARGS_SIZE = 1 << 11,
+    JU_STEP_RELOADS = 1 << 12 /* its next instruction is cpu->reload */
 };
 
 enum { JU_MOST_SAVES = 20 };

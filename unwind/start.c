@@ -28,7 +28,8 @@ void ju_give_registers(ju_walk *walk, const ju_registers *registers, ju_register
     walk->pc_is_return = pc_is_return;
     walk->pc_location = walk->context = 0;
     for (ju_reg reg; ju_set_take(&known, &reg);) {
-        walk->registers.value[reg] = registers->value[reg] & mask;
+        walk->registers.value[reg] =
+            registers->value[reg] & (UINT64_MAX >> (64 - 8 * ju_column_size(walk->cpu, reg)));
         walk->location[reg] = 0;
     }
 }

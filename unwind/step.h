@@ -17,7 +17,7 @@ JU_INLINE void ju_arrive_inline(ju_walk *walk, bool local) {
         (walk->status = ju_locate_rule(walk, cached)))
         return;
     const ju_step_rule *rule = &code->rule;
-    if (JU_UNLIKELY(rule->flags & (JU_STEP_GENERAL | JU_STEP_SIGRETURN)))
+    if (JU_UNLIKELY(rule->flags & (JU_STEP_GENERAL | JU_STEP_SIGRETURN | JU_STEP_RELOADS)))
         walk->status = ju_general_cfa(walk);
     else if (JU_UNLIKELY(!ju_set_has(&walk->known, rule->cfa_register)))
         walk->status = JU_ERR_NO_VALUE;

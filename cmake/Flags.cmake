@@ -10,6 +10,7 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(
     -fasynchronous-unwind-tables
     -Wall -Wextra -Wshadow -Wundef -Wformat=2 -Wvla -Wpointer-arith -Wimplicit-fallthrough
+    -Wno-psabi # notes that gcc 11 changed how i386 aligns 64-bit atomics
     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
     "$<$<BOOL:${JU_WERROR}>:-Werror>")
 

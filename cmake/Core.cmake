@@ -2,7 +2,7 @@
 get_property(JU_CORE_SOURCES GLOBAL PROPERTY JU_CORE_SOURCES)
 
 # The debuggers' two symbols are exported by the shared library and local in the static one.
-set(ju_debugger_pair "${PROJECT_SOURCE_DIR}/gdbjit/list.c" "${PROJECT_SOURCE_DIR}/gdbjit/other_list.c")
+set(ju_debugger_pair "${PROJECT_SOURCE_DIR}/gdbjit/list.c")
 set(ju_common_sources ${JU_CORE_SOURCES})
 list(REMOVE_ITEM ju_common_sources ${ju_debugger_pair})
 

@@ -48,8 +48,8 @@ static ju_image *image_in(atlas_window window) {
 
 /* The most functions in an image. A square root keeps both the size and the number low. */
 static size_t image_capacity(size_t functions) {
-    size_t capacity = 256;
-    while (capacity < JU_MAX_IMAGE_MEMBERS && capacity * capacity / 16 < functions)
+    size_t capacity = 128;
+    while (capacity < JU_MAX_IMAGE_MEMBERS && capacity * capacity / 4 < functions)
         capacity *= 2;
     return capacity;
 }
@@ -208,10 +208,13 @@ void ju_atlas_remove(uint32_t first) {
     }
     for (ju_image *next; changed; changed = next) {
         next = changed->next;
-        if (changed->live)
+        bool stays = changed->live;
+        if (stays)
             ju_list_entry(&changed->entry);
         else
             ju_free_image(changed);
+        if (!stays && !next)
+            ju_refresh_breakpoints();
     }
 }
 

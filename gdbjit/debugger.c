@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/writer.h"
 #include "gdbjit/atlas.h"
-#include "gdbjit/list.h"
+#include "gdbjit/image.h"
 
 #include <link.h>
 
@@ -89,7 +89,10 @@ void ju_debugger_hide(uint32_t first) {
     ju_debug_object *object = debug_object_of(first);
     if (object) {
         ju_map_remove(&debug_objects, first, (uintptr_t)object);
-        ju_unlist_entry(&object->entry);
+        if (object->entry.is_listed) {
+            ju_unlist_entry(&object->entry);
+            ju_refresh_breakpoints();
+        }
         ju_free_debug_object(object);
     } else {
         ju_atlas_remove(first);
@@ -103,6 +106,7 @@ void ju_debugger_hide_all(void) {
         if (object)
             ju_unlist_entry(&object->entry);
     }
+    ju_refresh_breakpoints();
 }
 
 void ju_debugger_forget(void) {

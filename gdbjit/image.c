@@ -264,6 +264,14 @@ void ju_free_image(ju_image *image) {
     ju_free(image, image->allocated);
 }
 
+void ju_refresh_breakpoints(void) {
+    image_header header = make_image_header(0);
+    header.e_shoff = header.e_shstrndx = 0;
+    ju_debug_entry entry = {.elf = &header, .size = sizeof header};
+    ju_list_entry(&entry);
+    ju_unlist_entry(&entry);
+}
+
 /* The last member within the image's bounds that starts at or before `address`, or its first. */
 static ju_image_member *member_near(const ju_image *image, uintptr_t address) {
     uint32_t low = image->all.first;

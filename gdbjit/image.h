@@ -46,6 +46,11 @@ ju_status ju_new_image(const ju_record *const *records, size_t count, ju_image *
 /* Also unlists it. */
 void ju_free_image(ju_image *image);
 
+/* gdb looks at its breakpoints again only when an image is listed. If none follows a removal, it
+ * later "restores" the old instructions over whatever code has come there. This lists an empty one
+ * for a moment, and needs no memory. */
+void ju_refresh_breakpoints(void);
+
 /* The member for `record`, or NULL. */
 ju_image_member *ju_image_member_of(const ju_image *image, const ju_record *record);
 

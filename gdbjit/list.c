@@ -4,22 +4,25 @@
 
 enum { JIT_NOACTION, JIT_REGISTER_FN, JIT_UNREGISTER_FN };
 
-/* Another JIT may define the same two names. The shared library exports its own under its symbol
- * version, so that they survive stripping; elsewhere they are local, and cannot clash. */
-#ifdef JU_SHARED_CORE
-#define DEBUGGER_SYMBOL __attribute__((visibility("protected")))
-#else
-#define DEBUGGER_SYMBOL static __attribute__((used))
-#endif
+/* Debuggers find these two by name. They are local, since another JIT may define them too. */
 #define JU_UNIT_DEFINES_DEBUGGER_PAIR
-
-DEBUGGER_SYMBOL ju_debug_descriptor __jit_debug_descriptor = {.version = 1};
-DEBUGGER_SYMBOL void __jit_debug_register_code(void);
+static __attribute__((used)) ju_debug_descriptor __jit_debug_descriptor = {.version = 1};
 
 /* The operand keeps a linker from folding it with another empty function. */
-JU_NOINLINE void __jit_debug_register_code(void) {
+static __attribute__((used)) JU_NOINLINE void __jit_debug_register_code(void) {
     __asm__ volatile("" : : "r"(&__jit_debug_descriptor) : "memory");
 }
+
+/* The shared library also exports them, so that they survive stripping. Under a default version, or
+ * under the library's first, linkers would bind another JIT's references to them, and that JIT
+ * would edit our list without our lock. */
+#ifdef JU_SHARED_CORE
+#define EXPORTED_ALIAS(name) __attribute__((alias(#name), visibility("default")))
+extern ju_debug_descriptor exported_descriptor EXPORTED_ALIAS(__jit_debug_descriptor);
+void exported_register_code(void) EXPORTED_ALIAS(__jit_debug_register_code);
+__asm__(".symver exported_descriptor, __jit_debug_descriptor@JITUNWIND_DEBUGGER");
+__asm__(".symver exported_register_code, __jit_debug_register_code@JITUNWIND_DEBUGGER");
+#endif
 
 static ju_debug_list list_in_use = {&__jit_debug_descriptor, __jit_debug_register_code};
 

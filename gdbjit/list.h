@@ -30,8 +30,8 @@ typedef struct ju_debug_list {
     void (*announce)(void);
 } ju_debug_list;
 
-/* The list that the linkers give the two names to. It takes the loader's lock, so callers do not
- * hold ours. */
+/* Another JIT's list, unless it is in a later module than ours. It takes the loader's lock, so
+ * callers do not hold ours. */
 ju_debug_list ju_find_shared_list(void);
 
 /* Nothing of ours may be listed. */

@@ -102,7 +102,8 @@ void ju_show_to_tools_now(uint32_t first) {
 }
 
 static void stop_debugger(ju_debug_list next_list) {
-    ju_debugger_hide_all();
+    if (started_tools & JU_TOOL_DEBUGGER)
+        ju_debugger_hide_all();
     ju_use_list(next_list);
     started_tools &= ~(unsigned)JU_TOOL_DEBUGGER;
 }
@@ -129,7 +130,7 @@ void ju_disable_tools(unsigned tools) {
         tools |= JU_TOOL_SHARED_LIST;
     ju_lock();
     unsigned were_on = atomic_fetch_and(&ju_tool_switches, ~tools);
-    started_tools &= ~tools;
+    started_tools &= ~(tools & PERF_TOOLS);
     if (tools & were_on & DEBUGGER_TOOLS) {
         stop_debugger((ju_debug_list){0});
         switch_tools_on(were_on & ~tools & JU_TOOL_DEBUGGER);
@@ -149,8 +150,9 @@ ju_status ju_tools_status(void) {
     return status;
 }
 
-/* The program itself does not call it, and link-time optimisation would drop it. */
-__attribute__((used)) ju_status ju_debug(void) {
+/* Used, since the program itself does not call it. Cold, since a compiler would otherwise move a
+ * part of it out of line, and lldb would call that part. */
+__attribute__((used, cold)) ju_status ju_debug(void) {
     atomic_fetch_or(&ju_tool_switches, JU_TOOL_DEBUGGER);
     if (!ju_try_lock())
         return ju_fail(JU_ERR_BUSY, "the library is locked; functions will appear with the next");

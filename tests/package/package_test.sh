@@ -118,7 +118,7 @@ builds_with_only_a_c_compiler() {
 exports_only_its_interface() {
     local core=$prefix/$LIBDIR/libjitunwind.so accel=$prefix/$LIBDIR/libjitunwind-accel.so
     expect "core exports" "$(exports "$core" | grep -v '^ju_.*@@JITUNWIND_0$' | xargs)" \
-        "__jit_debug_descriptor@@JITUNWIND_0 __jit_debug_register_code@@JITUNWIND_0"
+        "__jit_debug_descriptor@JITUNWIND_DEBUGGER __jit_debug_register_code@JITUNWIND_DEBUGGER"
     expect "accelerator exports" "$(exports "$accel" | grep -v '^ju_' | LC_ALL=C sort | xargs)" \
         "_Unwind_Find_FDE __deregister_frame __register_frame"
     expect "core needs" "$(needed "$core" | grep -v '^ld-' | sort | xargs)" "libc.so.6 libgcc_s.so.1"

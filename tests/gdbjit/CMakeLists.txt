@@ -1,0 +1,57 @@
+ju_add_test(gdbjit_list SOURCES list_test.c shown.c)
+
+# Debuggers cannot drive instrumented programs.
+if(JU_SANITIZE)
+    return()
+endif()
+
+function(ju_add_debuggee name)
+    add_executable(${name} $<TARGET_OBJECTS:debuggee_objects>)
+    target_link_libraries(${name} PRIVATE ju_test_support ${ARGN})
+endfunction()
+
+function(ju_add_debugger_test name suite)
+    ju_add_command_test(gdbjit_${name}
+        COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/debuggers_test.py" ${suite}
+        ENVIRONMENT ${ARGN})
+endfunction()
+
+add_library(debuggee_objects OBJECT debuggee.c)
+target_link_libraries(debuggee_objects PRIVATE ju_test_support)
+target_compile_options(debuggee_objects PRIVATE -g)
+ju_add_debuggee(debuggee jitunwind::jitunwind)
+ju_add_debuggee(debuggee_accel jitunwind::accel)
+
+if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES "qemu")
+    list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+    ju_add_debugger_test(emulated Emulated "JU_TEST_EMULATOR=${emulator}")
+    return()
+elseif(CMAKE_CROSSCOMPILING)
+    ju_add_debugger_test(gdb Gdb)
+    return()
+endif()
+
+ju_add_debuggee(debuggee_static jitunwind::static)
+ju_add_debugger_test(gdb Gdb)
+ju_add_debugger_test(lldb Lldb)
+ju_add_debugger_test(linking Linking)
+
+# The same program beside LLVM's JIT, linked in each way.
+if(NOT TARGET ju_llvm_19)
+    message(STATUS "No LLVM 19: leaving out gdbjit_beside_llvm")
+    return()
+endif()
+execute_process(COMMAND llvm-config-19 --link-static --libfiles mcjit nativecodegen
+    OUTPUT_VARIABLE llvm_static OUTPUT_STRIP_TRAILING_WHITESPACE)
+separate_arguments(llvm_static)
+list(APPEND llvm_static stdc++ m -l:libz.so.1 -l:libzstd.so.1)
+
+add_library(other_jit OBJECT other_jit.c)
+target_include_directories(other_jit SYSTEM PRIVATE
+    $<TARGET_PROPERTY:ju_llvm_19,INTERFACE_INCLUDE_DIRECTORIES>)
+ju_add_debuggee(debuggee_before_llvm other_jit jitunwind::jitunwind ju_llvm_19)
+ju_add_debuggee(debuggee_after_llvm other_jit ju_llvm_19 jitunwind::jitunwind)
+ju_add_debuggee(debuggee_static_before_llvm other_jit jitunwind::static ju_llvm_19)
+ju_add_debuggee(debuggee_llvm_inside other_jit jitunwind::jitunwind ${llvm_static})
+ju_add_debuggee(debuggee_both_inside other_jit jitunwind::static ${llvm_static})
+ju_add_debugger_test(beside_llvm BesideLlvm)

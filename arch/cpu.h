@@ -17,6 +17,10 @@ static inline bool ju_set_has(const ju_register_set *set, ju_reg reg) {
     return reg < JU_MAX_REGISTERS && (set->bits[reg / 64] >> reg % 64 & 1);
 }
 
+static inline bool ju_set_includes(const ju_register_set *set, const ju_register_set *part) {
+    return !((part->bits[0] & ~set->bits[0]) | (part->bits[1] & ~set->bits[1]));
+}
+
 static inline void ju_set_add(ju_register_set *set, ju_reg reg) {
     set->bits[reg / 64] |= (uint64_t)1 << reg % 64;
 }

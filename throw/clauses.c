@@ -37,8 +37,8 @@ bool ju_filter_accepts(ju_walk *walk, const ju_clause *clause, const ju_exceptio
 static JU_NOINLINE void leave_pads(const ju_dispatch *dispatch, const ju_walk *walk,
                                    uint32_t destination) {
     ju_frame_clauses clauses;
-    ju_open_clauses(&clauses, ju_walk_record(walk), ju_walk_instruction(walk), 0);
-    for (uint32_t i = 0; ju_may_be_in_pad(&clauses) && i < clauses.search.clauses.count; i++) {
+    ju_search_clauses(&clauses, ju_walk_record(walk), ju_walk_instruction(walk), 0);
+    for (uint32_t i = 0; i < clauses.search.clauses.count; i++) {
         const ju_clause *clause = &ju_detail_clauses(clauses.search.detail)[i];
         if (!(clause->flags & JU_CLAUSE_PAD) || !ju_handler_holds(clause, clauses.search.offset) ||
             ju_handler_holds(clause, destination))
@@ -64,7 +64,7 @@ static void return_to_frame(ju_thread_state *thread, const ju_walk *walk) {
 
 JU_INLINE void prepare_jump(const ju_dispatch *dispatch, const ju_walk *walk,
                             const ju_clause *clause) {
-    if (JU_UNLIKELY(detail_of_frame(walk)->pads_end))
+    if (JU_UNLIKELY(walk->code.rule.flags & JU_STEP_IN_PAD))
         leave_pads(dispatch, walk, clause->handler);
     if (walk->thread) {
         return_to_frame(walk->thread, walk);
@@ -113,7 +113,7 @@ void ju_unwind_frame(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
     ju_clause_id target =
         walk->cfa == dispatch->target_cfa ? dispatch->target_clause : JU_NO_CLAUSE;
     ju_frame_clauses clauses;
-    ju_open_clauses(&clauses, ju_walk_record(walk), ju_walk_instruction(walk), from);
+    ju_clauses_of_frame(&clauses, walk, from);
     for (const ju_clause *clause; (clause = ju_next_frame_clause(&clauses));) {
         if (clause->id == target)
             ju_enter_catch(dispatch, walk, clause);
@@ -122,7 +122,7 @@ void ju_unwind_frame(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
         else if (ju_is_cleanup(clause))
             call_cleanup(dispatch, walk, clause);
     }
-    if (JU_UNLIKELY(ju_may_be_in_pad(&clauses)))
+    if (JU_UNLIKELY(walk->code.rule.flags & JU_STEP_IN_PAD))
         leave_pads(dispatch, walk, UINT32_MAX);
 }
 

@@ -3,53 +3,35 @@
 #ifndef JU_THROW_CLAUSES_H
 #define JU_THROW_CLAUSES_H
 
-#include "jitinfo/clause_index.h"
+#include "jitinfo/frame_clauses.h"
 #include "throw/dispatch.h"
 #include "unwind/resume.h"
 
-typedef struct ju_frame_clauses {
-    ju_clause_search search;
-    ju_clause_id from;
-    /* In a called funclet only the tries that start in it count: the others are its parent's. */
-    uint32_t lowest_start;
-    uint32_t start_range;
-} ju_frame_clauses;
-
 /* The record is JU_RECORD_DISPATCHED and has a frame at instruction `address`. */
-JU_INLINE void ju_open_clauses(ju_frame_clauses *clauses, const ju_record *record, uint64_t address,
-                               ju_clause_id from) {
+JU_INLINE void ju_search_clauses(ju_frame_clauses *clauses, const ju_record *record,
+                                 uint64_t address, ju_clause_id from) {
     const ju_detail *detail = JU_LOAD(record->detail);
-    uint32_t base = ju_fragment_offset(detail, ju_fragment_number(record));
-    bool is_called = JU_LOAD(record->flags) & JU_RECORD_CALLED;
-    ju_begin_clause_search(&clauses->search, detail, detail,
-                           base + ((uintptr_t)address - JU_LOAD(record->start)));
-    clauses->from = from;
-    clauses->lowest_start = is_called ? base : 0;
-    clauses->start_range = is_called ? (uint32_t)JU_LOAD(record->size) : UINT32_MAX;
+    ju_open_clauses(clauses, record, detail, detail, address, from);
 }
 
-JU_INLINE const ju_clause *ju_next_frame_clause(ju_frame_clauses *clauses) {
-    const ju_clause *clause;
-    while ((clause = ju_next_clause(&clauses->search)) &&
-           (clause->id < clauses->from ||
-            clause->try_start - clauses->lowest_start >= clauses->start_range))
-        continue;
-    return clause;
+/* The same for a walk's frame, from its rule if that has the answer. */
+JU_INLINE void ju_clauses_of_frame(ju_frame_clauses *clauses, const ju_walk *walk,
+                                   ju_clause_id from) {
+    if (JU_UNLIKELY(!walk->full.clause_mask)) {
+        ju_search_clauses(clauses, ju_walk_record(walk), ju_walk_instruction(walk), from);
+        return;
+    }
+    const ju_detail *detail = JU_LOAD(ju_walk_record(walk)->detail);
+    *clauses = (ju_frame_clauses){.search = {.detail = detail,
+                                             .clauses = detail->lists[JU_LIST_CLAUSES],
+                                             .leaf = walk->full.clause_group,
+                                             .masks = {walk->full.clause_mask}},
+                                  .from = from,
+                                  .start_range = UINT32_MAX};
 }
 
 static inline const ju_runtime *ju_runtime_of(const ju_detail *detail) {
     return ju_pointer(detail->runtime);
-}
-
-static inline bool ju_is_cleanup(const ju_clause *clause) {
-    return clause->kind & (JU_CLAUSE_FINALLY | JU_CLAUSE_FAULT);
-}
-
-/* Whether an exception at this offset may be leaving a pad. */
-static inline bool ju_may_be_in_pad(const ju_frame_clauses *clauses) {
-    const ju_detail *detail = clauses->search.detail;
-    return clauses->search.offset < detail->pads_end &&
-           clauses->search.offset >= detail->pads_start;
 }
 
 /* Pass one: the next catch that matches, or filter to ask. Sets `*cleans_up` on passing a handler

@@ -5,8 +5,8 @@
 #include "throw/call.h"
 #include "throw/clauses.h"
 #include "throw/native.h"
+#include "throw/pass.h"
 #include "throw/personality.h"
-#include "unwind/step.h"
 
 typedef enum search_outcome {
     SEARCH_GOES_ON,
@@ -24,15 +24,28 @@ typedef struct handler_search {
     bool ran_filter;
 } handler_search;
 
-JU_INLINE void rewind_to(ju_walk *walk, ju_origin origin) {
+/* Returns whether the walk has yet to arrive at its frame. */
+JU_INLINE bool rewind_registers(ju_walk *walk, ju_origin origin) {
     if (JU_UNLIKELY(!origin.caller)) {
         *walk = *origin.walk;
-        return;
+        return false;
     }
-    ju_walk_from_caller(walk, origin.caller);
+    ju_give_call(walk, origin.caller, origin.caller->pc, origin.caller->value[JU_HOST_SP]);
 #define LOCATE_REGISTER(name, reg) walk->location[reg] = (uintptr_t)&origin.caller->value[reg];
     JU_HOST_EACH_SAVED(LOCATE_REGISTER)
 #undef LOCATE_REGISTER
+    return true;
+}
+
+static void rewind_to(ju_walk *walk, ju_origin origin) {
+    if (rewind_registers(walk, origin))
+        ju_begin_walk(walk);
+}
+
+/* A step that leaves it to the caller's loop to arrive, where it can. */
+JU_INLINE ju_status leave_frame(ju_walk *walk, bool *must_arrive) {
+    *must_arrive = ju_can_step_directly(walk);
+    return *must_arrive ? ju_leave_directly(walk) : ju_step_indirectly(walk);
 }
 
 /* A collection during a filter may have updated the places that registers came from. */
@@ -56,24 +69,14 @@ static JU_NOINLINE uintptr_t generic_context_of(ju_walk *walk) {
 }
 
 JU_INLINE void add_to_trace(ju_trace *trace, ju_walk *walk) {
-    if (JU_UNLIKELY(walk->showing == JU_SHOWING_MARKER))
-        return;
-    if (JU_UNLIKELY(trace->count == trace->capacity)) {
-        trace->truncated = true;
-        return;
-    }
-    ju_trace_frame *frame = &trace->frames[trace->count++];
-    frame->kind = ju_walk_kind(walk);
-    if (JU_UNLIKELY(walk->showing == JU_SHOWING_INTERPRETER)) {
-        frame->pc = (ju_pc){walk->interpreter.offset, false};
-        frame->function = 0;
-        frame->generic_context = (uintptr_t)walk->interpreter.user_data;
-        return;
-    }
-    frame->pc = (ju_pc){(uintptr_t)walk->registers.pc, walk->pc_is_return};
-    frame->function = ju_walk_function(walk);
-    frame->generic_context =
-        JU_UNLIKELY(walk->code.rule.flags & JU_STEP_VALUES) ? generic_context_of(walk) : 0;
+    if (JU_LIKELY(walk->showing == JU_SHOWING_REAL))
+        ju_add_trace_frame(
+            trace, (ju_pc){(uintptr_t)walk->registers.pc, walk->pc_is_return}, ju_walk_kind(walk),
+            ju_walk_function(walk),
+            JU_UNLIKELY(walk->code.rule.flags & JU_STEP_VALUES) ? generic_context_of(walk) : 0);
+    else if (walk->showing == JU_SHOWING_INTERPRETER)
+        ju_add_trace_frame(trace, (ju_pc){walk->interpreter.offset, false}, JU_FRAME_INTERPRETER, 0,
+                           (uintptr_t)walk->interpreter.user_data);
 }
 
 static search_outcome search_interpreter_frame(handler_search *search, const ju_walk *walk) {
@@ -90,9 +93,9 @@ static search_outcome search_interpreter_frame(handler_search *search, const ju_
 JU_INLINE search_outcome search_jit_frame(handler_search *search, ju_walk *walk) {
     ju_dispatch *dispatch = search->dispatch;
     ju_frame_clauses clauses;
-    ju_open_clauses(&clauses, ju_walk_record(walk), ju_walk_instruction(walk), search->from);
+    ju_clauses_of_frame(&clauses, walk, search->from);
     search->from = 0;
-    search->needs_pass_two |= ju_may_be_in_pad(&clauses);
+    search->needs_pass_two |= (walk->code.rule.flags & JU_STEP_IN_PAD) != 0;
     for (const ju_clause *clause;
          (clause = ju_next_candidate(&clauses, &dispatch->exception, &search->needs_pass_two));) {
         if (JU_UNLIKELY(clause->kind == JU_CLAUSE_FILTER)) {
@@ -124,8 +127,15 @@ static search_outcome search_native_frame(handler_search *search, const ju_walk 
 }
 
 /* Pass one. It leaves the walk at the frame that decided the outcome. */
-JU_INLINE search_outcome search_stack(handler_search *search, ju_walk *walk, ju_status *status) {
+JU_INLINE search_outcome search_stack(handler_search *search, ju_walk *walk, bool must_arrive,
+                                      ju_status *status) {
+    unsigned stop = JU_STEP_MAY_CATCH | JU_STEP_PERSONALITY | (search->trace ? JU_STEP_VALUES : 0);
     do {
+        if (JU_LIKELY(must_arrive)) {
+            ju_passing passing = {.stop = search->from ? ~0U : stop, .trace = search->trace};
+            ju_arrive_passing(walk, &passing);
+            search->needs_pass_two |= (passing.passed & (JU_STEP_CLEANS_UP | JU_STEP_IN_PAD)) != 0;
+        }
         if (search->trace)
             add_to_trace(search->trace, walk);
         unsigned flags = walk->code.rule.flags;
@@ -140,7 +150,7 @@ JU_INLINE search_outcome search_stack(handler_search *search, ju_walk *walk, ju_
                                                  : search_native_frame(search, walk);
         if (outcome != SEARCH_GOES_ON)
             return outcome;
-    } while ((*status = ju_step_inline(walk, true)) == JU_OK);
+    } while ((*status = leave_frame(walk, &must_arrive)) == JU_OK);
     return SEARCH_FAILED;
 }
 
@@ -154,8 +164,13 @@ static void unwind_interpreter_frame(const ju_dispatch *dispatch, const ju_walk 
                                 walk->interpreter.frame == dispatch->target_interpreter_frame);
 }
 
-JU_UNCHECKED_READS void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
+static _Noreturn JU_UNCHECKED_READS void unwind_stack(ju_dispatch *dispatch, ju_walk *walk,
+                                                      bool must_arrive, ju_clause_id from) {
+    unsigned stop = JU_STEP_MAY_CATCH | JU_STEP_CLEANS_UP | JU_STEP_IN_PAD | JU_STEP_PERSONALITY;
     do {
+        if (JU_LIKELY(must_arrive))
+            ju_arrive_passing(walk,
+                              &(ju_passing){.stop = from || dispatch->is_abandoned ? ~0U : stop});
         unsigned flags = walk->code.rule.flags;
         if (JU_UNLIKELY(dispatch->is_abandoned) && ju_walk_sp(walk) == dispatch->target_cfa)
             break;
@@ -169,7 +184,7 @@ JU_UNCHECKED_READS void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_
         } else if ((flags & JU_STEP_PERSONALITY) && !walk->status) {
             from = ju_unwind_native_frame(dispatch, walk);
         }
-    } while (ju_step_inline(walk, true) == JU_OK);
+    } while (leave_frame(walk, &must_arrive) == JU_OK);
 
     const ju_runtime *runtime = dispatch->exception.runtime;
     ju_leave_frames(walk->thread, ju_walk_sp(walk));
@@ -178,6 +193,10 @@ JU_UNCHECKED_READS void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_
             walk, NULL, JU_NO_CLAUSE, (uintptr_t)runtime->abandon,
             (uintptr_t[3]){(uintptr_t)runtime->context, (uintptr_t)&dispatch->exception});
     __builtin_trap(); /* the frames that could be returned to are gone */
+}
+
+void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
+    unwind_stack(dispatch, walk, false, from);
 }
 
 /* Pass two will end with the oldest generated or interpreted frame. The native ones beyond it stay
@@ -221,8 +240,7 @@ JU_UNCHECKED_READS ju_status ju_dispatch_from(ju_origin origin, const ju_runtime
     }
     ju_walk walk;
     ju_status status = JU_OK;
-    rewind_to(&walk, origin);
-    search_outcome outcome = search_stack(&search, &walk, &status);
+    search_outcome outcome = search_stack(&search, &walk, rewind_registers(&walk, origin), &status);
     if (JU_LIKELY(search.clause && !search.needs_pass_two))
         ju_enter_catch(&dispatch, &walk, search.clause);
     if (outcome == SEARCH_NEEDS_CXX) {
@@ -236,8 +254,7 @@ JU_UNCHECKED_READS ju_status ju_dispatch_from(ju_origin origin, const ju_runtime
             return status == JU_END ? JU_NOT_FOUND : status;
         aim_at_abandon(&dispatch, &walk, origin);
     }
-    rewind_to(&walk, origin);
-    ju_unwind_from(&dispatch, &walk, 0);
+    unwind_stack(&dispatch, &walk, rewind_registers(&walk, origin), 0);
 }
 
 JU_ASM_TARGET ju_status ju_throw_at(const ju_runtime *runtime, void *object, ju_trace *trace,

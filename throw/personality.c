@@ -106,7 +106,7 @@ static bool has_work_in_phase_two(ju_frame_clauses *clauses) {
         if (ju_is_cleanup(clause))
             return true;
     const ju_thread_state *thread = ju_this_thread();
-    return ju_may_be_in_pad(clauses) ||
+    return ju_may_be_in_pad(clauses->search.detail, clauses->search.offset) ||
            (thread && (thread->thread.transitions || thread->guard.cfa));
 }
 
@@ -132,7 +132,7 @@ _Unwind_Reason_Code ju_personality(int version, _Unwind_Action actions,
     if (frame.clause == JU_NO_CLAUSE || !ju_find_function(address, &function))
         return _URC_CONTINUE_UNWIND;
     ju_frame_clauses clauses;
-    ju_open_clauses(&clauses, function.internal, address, frame.clause);
+    ju_search_clauses(&clauses, function.internal, address, frame.clause);
 
     if (actions & _UA_SEARCH_PHASE) {
         frame.clause = find_winner(clauses, &frame, address, context);

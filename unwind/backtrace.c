@@ -1,12 +1,6 @@
 /* Backtraces. Most frames need only the pc, sp and frame pointer and a cached rule, so those stay
  * in machine registers, and a cursor is set up only for the frames that need more. */
-#include "unwind/step.h"
-
-typedef struct light_frame {
-    uintptr_t pc; /* a return address */
-    uintptr_t sp;
-    uintptr_t fp;
-} light_frame;
+#include "unwind/skim.h"
 
 typedef struct pc_list {
     void **next;
@@ -14,52 +8,41 @@ typedef struct pc_list {
 } pc_list;
 
 /* Steps and stores for as long as it can. Returns whether `*frame` is the outermost. */
-static JU_UNCHECKED_READS bool run_light_steps(light_frame *frame, pc_list *list,
-                                               uintptr_t window_start, uintptr_t window_size) {
+static JU_UNCHECKED_READS bool run_light_steps(ju_skim *frame, pc_list *list) {
     uint32_t epoch = ju_cache_epoch(&ju_local_cache);
-    uintptr_t pc = frame->pc;
-    uintptr_t sp = frame->sp;
-    uintptr_t fp = frame->fp;
+    ju_skim skim = *frame;
     void **next = list->next;
+    void **end = list->end;
     bool outermost = false;
-    for (void **end = list->end; next < end;) {
-        uint32_t sequence;
-        const ju_cache_entry *entry =
-            ju_cache_open(&ju_local_cache, ju_instruction_of(pc, true), epoch, &sequence);
-        if (JU_UNLIKELY(!entry))
-            break;
-        uintptr_t cfa = (JU_LOAD(entry->cfa_register) == JU_HOST_SP ? sp : fp) +
-                        (uintptr_t)JU_LOAD(entry->cfa_offset);
-        uintptr_t pc_at = cfa + (uintptr_t)JU_LOAD(entry->return_offset);
-        intptr_t fp_offset = JU_LOAD(entry->fp_offset);
-        unsigned flags = JU_LOAD(entry->flags);
-        const _Atomic uint64_t *witness = JU_LOAD(entry->witness);
-        uint64_t stamp = JU_LOAD(entry->stamp);
-        if (JU_UNLIKELY(!ju_cache_close(entry, sequence) || JU_LOAD(*witness) != stamp))
-            break;
-        if (JU_UNLIKELY(flags & JU_STEP_NEEDS_MORE)) {
-            outermost = flags & JU_STEP_OUTERMOST;
+    ju_known_code code;
+    for (ju_cache_entry *entry = ju_cache_guess(&ju_local_cache, skim.pc);
+         next < end && JU_LIKELY(ju_skim_rule(&skim, entry, epoch, &code, NULL));
+         entry = ju_cache_guess_caller(&ju_local_cache, entry, skim.pc)) {
+        if (JU_UNLIKELY(code.rule.flags & JU_STEP_NEEDS_MORE)) {
+            outermost = code.rule.flags & JU_STEP_OUTERMOST;
             break;
         }
-        uintptr_t fp_at = fp_offset ? cfa + (uintptr_t)fp_offset : pc_at;
-        if (JU_UNLIKELY(cfa <= sp || pc_at - window_start >= window_size ||
-                        fp_at - window_start >= window_size))
+        uintptr_t cfa = ju_skim_cfa(&skim, &code.rule);
+        uintptr_t pc_location;
+        uintptr_t pc;
+        if (JU_UNLIKELY(!ju_skim_return(&skim, &code.rule, cfa, &pc_location, &pc)))
             break;
-        uintptr_t caller_pc = (uintptr_t)ju_host_strip(ju_stack_word(pc_at));
-        uintptr_t saved_fp = ju_stack_word(fp_at);
-        if (JU_UNLIKELY(!caller_pc))
+        /* Either way something is loaded, since a branch here would often be mispredicted. */
+        uintptr_t fp_location = cfa + (uintptr_t)code.rule.fp_offset;
+        if (JU_UNLIKELY(!ju_skim_reaches(&skim, fp_location)))
             break;
-        fp = fp_offset ? saved_fp : fp;
-        sp = cfa;
-        pc = caller_pc;
+        uintptr_t saved_fp = ju_stack_word(fp_location);
+        skim.fp = fp_location != pc_location ? saved_fp : skim.fp;
+        skim.sp = cfa;
+        skim.pc = pc;
         *next++ = ju_pointer(pc);
     }
-    *frame = (light_frame){pc, sp, fp};
+    *frame = skim;
     list->next = next;
     return outermost;
 }
 
-static void move_walk_to(ju_walk *walk, light_frame frame) {
+static void move_walk_to(ju_walk *walk, ju_skim frame) {
     walk->known = (ju_register_set){{JU_BIT(JU_HOST_SP) | JU_BIT(JU_HOST_FP)}};
     walk->registers.pc = frame.pc;
     walk->registers.value[JU_HOST_SP] = frame.sp;
@@ -87,11 +70,9 @@ static ju_status collect_callers(ju_walk *walk, pc_list *list, bool light) {
         *list->next++ = ju_pointer(walk->registers.pc);
         if (!light || !walk->pc_is_return || !ju_set_has(&walk->known, JU_HOST_FP))
             continue;
-        light_frame frame = {(uintptr_t)walk->registers.pc, (uintptr_t)ju_walk_sp(walk),
-                             (uintptr_t)walk->registers.value[JU_HOST_FP]};
+        ju_skim frame = ju_skim_of(walk);
         void **before = list->next;
-        if (run_light_steps(&frame, list, (uintptr_t)walk->window_start,
-                            (uintptr_t)walk->window_size))
+        if (run_light_steps(&frame, list))
             return JU_END;
         if (list->next != before)
             move_walk_to(walk, frame);
@@ -99,7 +80,7 @@ static ju_status collect_callers(ju_walk *walk, pc_list *list, bool light) {
     return JU_OK;
 }
 
-static JU_NOINLINE void finish_backtrace(const ju_registers *caller, light_frame frame, void **pcs,
+static JU_NOINLINE void finish_backtrace(const ju_registers *caller, ju_skim frame, void **pcs,
                                          pc_list *list) {
     ju_walk walk;
     ju_walk_from_caller(&walk, caller);
@@ -118,15 +99,15 @@ __asm__(JU_CAPTURING_ENTRY(ju_backtrace, ju_backtrace_from, 2));
 size_t ju_backtrace_from(void **pcs, size_t max, const ju_registers *caller) {
     if (!max)
         return 0;
-    light_frame frame = {(uintptr_t)caller->pc, (uintptr_t)caller->value[JU_HOST_SP],
-                         (uintptr_t)caller->value[JU_HOST_FP]};
-    pc_list list = {pcs + 1, pcs + max};
-    pcs[0] = ju_pointer(frame.pc);
+    uintptr_t sp = (uintptr_t)caller->value[JU_HOST_SP];
     uint64_t window_start;
     uint64_t window_size;
-    ju_open_window(frame.sp, &window_start, &window_size);
-    if (!run_light_steps(&frame, &list, (uintptr_t)window_start, (uintptr_t)window_size) &&
-        list.next < list.end)
+    ju_open_window(sp, &window_start, &window_size);
+    ju_skim frame = {(uintptr_t)caller->pc, sp, (uintptr_t)caller->value[JU_HOST_FP],
+                     (uintptr_t)window_start, (uintptr_t)window_size};
+    pc_list list = {pcs + 1, pcs + max};
+    pcs[0] = ju_pointer(frame.pc);
+    if (!run_light_steps(&frame, &list) && list.next < list.end)
         finish_backtrace(caller, frame, pcs, &list);
     return (size_t)(list.next - pcs);
 }

@@ -3,13 +3,17 @@
  *
  * C1. An entry is written only by whoever has made its sequence odd (acquire), and is closed by a
  *     release store. Others treat it as a miss meanwhile, and drop what they wanted to store.
- * C2. A reader loads the sequence (acquire), copies, fences (acquire) and loads it again. The
- * writer fences (release) after opening, so a reader that saw any new word sees a new sequence. C3.
- * An entry holds only while `*witness == stamp`. For a JIT function those are its record's id field
- * and its id, so removal invalidates its entries without visiting them. Records are never unmapped
- * (record.h R1). For a module that may be unloaded, the walker compares the stamp with the module's
- * identity instead. C4. An entry holds only in the epoch that its writer read before it looked the
- * code up. A flush starts a new one; so does moving a function, which keeps its id.
+ * C2. A reader loads the sequence (acquire), copies, fences (acquire) and loads it again, and uses
+ *     nothing before that. The writer fences (release) after opening, so a reader that saw any new
+ *     byte sees a new sequence.
+ * C3. An entry holds only while `*witness == stamp`. For a JIT function those are its record's id
+ *     field and its id, so removal invalidates its entries without visiting them. Records are never
+ *     unmapped (record.h R1). For a module that may be unloaded, the walker compares the stamp with
+ *     the module's identity instead.
+ * C4. An entry holds only in the epoch that its writer read before it looked the code up. A flush
+ *     starts a new one; so does moving a function, which keeps its id.
+ * C5. Where an entry is, is only ever a guess that its key confirms. So the mask can grow, and a
+ *     hint can be stale or torn, with no order at all.
  *
  * Tests: tests/unwind. */
 #ifndef JU_UNWIND_CACHE_H
@@ -20,8 +24,6 @@
 #include <stdalign.h>
 #include <string.h>
 
-enum { JU_CACHE_BITS = 13, JU_CACHE_ENTRIES = 1 << JU_CACHE_BITS };
-
 /* What the cache knows about an address. */
 typedef struct ju_known_code {
     const _Atomic uint64_t *witness;
@@ -29,26 +31,39 @@ typedef struct ju_known_code {
     ju_step_rule rule;
 } ju_known_code;
 
+/* All that a backtrace needs, in one cache line. */
 typedef struct ju_cache_entry {
     alignas(64) _Atomic uint32_t sequence;
     _Atomic uint32_t epoch;
-    _Atomic uint64_t address;
-    _Atomic(const _Atomic uint64_t *) witness;
-    _Atomic uint64_t stamp;
-    _Atomic int32_t cfa_offset;
-    _Atomic int32_t return_offset;
-    _Atomic int32_t fp_offset;
-    _Atomic uint8_t cfa_register;
-    _Atomic uint8_t save_count;
-    _Atomic uint16_t flags;
-    _Atomic int32_t saves[JU_MOST_SAVES];
+    _Atomic uint64_t key; /* the instruction's address plus one, as a return address is */
+    ju_known_code code;
+    /* A caller that a walk has met, and its place. Following it lets the processor run ahead of the
+     * loads from the stack. It changes only a few times, so walkers do not fight over the line. */
+    _Atomic uint32_t hinted_key;
+    _Atomic uint32_t hinted_place;
+    _Atomic uint32_t hint_changes;
 } ju_cache_entry;
 
-/* Zero is a valid empty one: entries are stamped with the epoch plus one. */
+/* A place is an entry's offset in bytes. Only a part of the entries is in use at first, which
+ * spares a short-lived process the page faults, and it grows as it gets crowded. */
 typedef struct ju_rule_cache {
-    ju_cache_entry entries[JU_CACHE_ENTRIES];
+    ju_cache_entry *entries;
+    ju_full_rule *full_rules; /* one for each entry */
+    uint32_t capacity; /* a power of two, from JU_FIRST_CACHE_SIZE to JU_LARGEST_CACHE_SIZE */
+    _Atomic uint32_t place_mask;
     _Atomic uint32_t epoch;
+    alignas(64) _Atomic uint32_t crowded; /* how often a first place was taken since it last grew */
 } ju_rule_cache;
+
+enum { JU_FIRST_CACHE_SIZE = 64, JU_LARGEST_CACHE_SIZE = 1 << 16 };
+
+/* Both arrays must be zero. */
+#define JU_RULE_CACHE(entries_, full_rules_, capacity_)                                            \
+    {.entries = (entries_),                                                                        \
+     .full_rules = (full_rules_),                                                                  \
+     .capacity = (capacity_),                                                                      \
+     .place_mask = (JU_FIRST_CACHE_SIZE - 1) * sizeof(ju_cache_entry),                             \
+     .epoch = 1}
 
 extern JU_HIDDEN ju_rule_cache ju_local_cache;
 
@@ -56,62 +71,74 @@ extern JU_HIDDEN ju_rule_cache ju_local_cache;
 extern JU_HIDDEN const _Atomic uint64_t ju_unchanging;
 
 static inline uint32_t ju_cache_epoch(const ju_rule_cache *cache) {
-    return JU_ACQUIRE(cache->epoch) + 1;
+    return JU_ACQUIRE(cache->epoch);
 }
 
+/* Epochs are odd, so none is that of an entry that was never written. */
 static inline void ju_cache_flush(ju_rule_cache *cache) {
-    atomic_fetch_add(&cache->epoch, 1);
+    atomic_fetch_add(&cache->epoch, 2);
 }
 
-/* An address has two places. The first is quick to compute, since a backtrace waits for it at every
- * frame; the second parts the addresses that the first puts together. */
-JU_INLINE ju_cache_entry *ju_cache_place(ju_rule_cache *cache, uint64_t address, bool second) {
-    size_t index = second ? (size_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - JU_CACHE_BITS))
-                          : (size_t)(address ^ address >> 11) % JU_CACHE_ENTRIES;
-    return &cache->entries[index];
+JU_INLINE ju_cache_entry *ju_entry_at(ju_cache_entry *entries, size_t place) {
+    return (ju_cache_entry *)(void *)((char *)entries + place);
 }
 
-/* The entry for `address` with the sequence to check afterwards, or NULL. */
-JU_INLINE const ju_cache_entry *ju_cache_open(ju_rule_cache *cache, uint64_t address,
-                                              uint32_t epoch, uint32_t *sequence) {
-    const ju_cache_entry *entry = ju_cache_place(cache, address, false);
-    *sequence = JU_ACQUIRE(entry->sequence) & ~1U;
-    if (JU_UNLIKELY(JU_LOAD(entry->address) != address)) {
-        entry = ju_cache_place(cache, address, true);
-        *sequence = JU_ACQUIRE(entry->sequence) & ~1U;
-        if (JU_LOAD(entry->address) != address)
-            return NULL;
+/* A key has two places, so that a few that share one do not keep evicting each other. */
+JU_INLINE ju_cache_entry *ju_cache_place(const ju_rule_cache *cache, uint64_t key, bool second) {
+    uint64_t hash = key * UINT64_C(0x9e3779b97f4a7c15);
+    return ju_entry_at(cache->entries,
+                       (size_t)(hash >> (second ? 26 : 42)) & JU_LOAD(cache->place_mask));
+}
+
+JU_INLINE ju_cache_entry *ju_cache_guess(const ju_rule_cache *cache, uint64_t key) {
+    ju_cache_entry *entry = ju_cache_place(cache, key, false);
+    return JU_LIKELY(JU_LOAD(entry->key) == key) ? entry : ju_cache_place(cache, key, true);
+}
+
+/* The same for the caller of the frame that `callee` is the entry of. */
+JU_INLINE ju_cache_entry *ju_cache_guess_caller(const ju_rule_cache *cache, ju_cache_entry *callee,
+                                                uint64_t key) {
+    enum { MOST_HINT_CHANGES = 8 };
+    if (JU_LOAD(callee->hinted_key) == (uint32_t)key) {
+        ju_cache_entry *hinted = ju_entry_at(cache->entries, JU_LOAD(callee->hinted_place));
+        if (JU_LIKELY(JU_LOAD(hinted->key) == key))
+            return hinted;
     }
-    return JU_LIKELY(JU_LOAD(entry->epoch) == epoch) ? entry : NULL;
+    ju_cache_entry *entry = ju_cache_guess(cache, key);
+    if (JU_UNLIKELY(JU_LOAD(callee->hint_changes) < MOST_HINT_CHANGES) &&
+        JU_LOAD(entry->key) == key) {
+        JU_STORE(callee->hint_changes, JU_LOAD(callee->hint_changes) + 1);
+        JU_STORE(callee->hinted_key, (uint32_t)key);
+        JU_STORE(callee->hinted_place, (uint32_t)((char *)entry - (char *)cache->entries));
+    }
+    return entry;
 }
 
-/* C2. An entry that was open when it was first read fails too: its sequence only rises. */
-JU_INLINE bool ju_cache_close(const ju_cache_entry *entry, uint32_t sequence) {
-    JU_FENCE(memory_order_acquire);
-    return JU_LOAD(entry->sequence) == sequence;
+JU_INLINE ju_full_rule *ju_full_rule_of(const ju_rule_cache *cache, const ju_cache_entry *entry) {
+    return &cache->full_rules[entry - cache->entries];
 }
 
-/* The witness is the caller's to check. */
-JU_INLINE bool ju_cache_get(ju_rule_cache *cache, uint64_t address, uint32_t epoch,
-                            ju_known_code *code) {
-    uint32_t sequence;
-    const ju_cache_entry *entry = ju_cache_open(cache, address, epoch, &sequence);
-    if (JU_UNLIKELY(!entry))
+/* Copies an entry that is for `key`, and `full` unless that is NULL. The witness is the caller's to
+ * check, and the caller is JU_UNCHECKED_READS. */
+JU_INLINE bool ju_cache_read(const ju_rule_cache *cache, const ju_cache_entry *entry, uint64_t key,
+                             uint32_t epoch, ju_known_code *code, ju_full_rule *full) {
+    enum { USUAL_SAVES = 6 };
+    uint32_t sequence =
+        JU_ACQUIRE(entry->sequence) & ~1U; /* if it was open, it can never be this again */
+    if (JU_UNLIKELY(JU_LOAD(entry->key) != key || JU_LOAD(entry->epoch) != epoch))
         return false;
-    ju_step_rule *rule = &code->rule;
-    code->witness = JU_LOAD(entry->witness);
-    code->stamp = JU_LOAD(entry->stamp);
-    rule->cfa_offset = JU_LOAD(entry->cfa_offset);
-    rule->return_offset = JU_LOAD(entry->return_offset);
-    rule->cfa_register = JU_LOAD(entry->cfa_register);
-    rule->flags = JU_LOAD(entry->flags);
-    unsigned count = rule->save_count = JU_LOAD(entry->save_count);
-    for (unsigned i = 0; i < count; i++)
-        rule->saves[i] = JU_LOAD(entry->saves[i]);
-    return ju_cache_close(entry, sequence);
+    *code = entry->code;
+    if (full) {
+        const ju_full_rule *stored = ju_full_rule_of(cache, entry);
+        memcpy(full, stored, offsetof(ju_full_rule, saves[USUAL_SAVES]));
+        if (JU_UNLIKELY(code->rule.save_count > USUAL_SAVES))
+            *full = *stored;
+    }
+    JU_FENCE(memory_order_acquire);
+    return JU_LIKELY(JU_LOAD(entry->sequence) == sequence);
 }
 
-void ju_cache_put(ju_rule_cache *cache, uint64_t address, uint32_t epoch,
-                  const ju_known_code *code);
+void ju_cache_put(ju_rule_cache *cache, uint64_t key, uint32_t epoch, const ju_known_code *code,
+                  const ju_full_rule *full);
 
 #endif

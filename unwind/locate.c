@@ -1,4 +1,5 @@
 /* From a pc to its rule, when the cache does not have it. */
+#include "jitinfo/frame_clauses.h"
 #include "jitinfo/lookup.h"
 #include "unwind/module.h"
 #include "unwind/walk.h"
@@ -96,6 +97,30 @@ static JU_UNCHECKED_READS unsigned flags_of_code(const ju_code *code) {
                                                                      : flags;
 }
 
+/* If the function is being removed this finds nonsense, in a rule that its witness then disowns. */
+static JU_UNCHECKED_READS void summarise_clauses(const ju_code *code, uint64_t address,
+                                                 ju_step_rule *rule, ju_full_rule *full) {
+    ju_detail head;
+    const ju_detail *detail = ju_peek_detail(code->function.internal, code->function.id, &head);
+    full->clause_group = 0;
+    full->clause_mask = 0;
+    if (!detail)
+        return;
+    ju_frame_clauses clauses;
+    ju_open_clauses(&clauses, code->function.internal, detail, &head, address, 0);
+    if (ju_may_be_in_pad(&head, clauses.search.offset))
+        rule->flags |= JU_STEP_IN_PAD;
+    bool one_group = true;
+    for (const ju_clause *clause; (clause = ju_next_frame_clause(&clauses));) {
+        rule->flags |= ju_is_cleanup(clause) ? JU_STEP_CLEANS_UP : JU_STEP_MAY_CATCH;
+        one_group &= !full->clause_mask || full->clause_group == clauses.search.leaf;
+        full->clause_group = clauses.search.leaf;
+        full->clause_mask |= (uint64_t)1 << clause->id % JU_GROUP_SIZE;
+    }
+    if (!one_group)
+        full->clause_mask = 0;
+}
+
 ju_status ju_locate_rule(ju_walk *walk, bool cached) {
     uint64_t address = ju_walk_instruction(walk);
     ju_step_rule *rule = &walk->code.rule;
@@ -117,7 +142,9 @@ ju_status ju_locate_rule(ju_walk *walk, bool cached) {
         status = JU_OK;
     } else if (status == JU_OK) {
         rule->flags = (uint16_t)(flags_of_code(&code) | (is_at_reload(walk) ? JU_STEP_RELOADS : 0));
-        ju_compact_row(walk->cpu, &code.fde, &row, rule);
+        ju_compact_row(walk->cpu, &code.fde, &row, rule, &walk->full);
+        if (!walk->space && (rule->flags & JU_STEP_DISPATCHED))
+            summarise_clauses(&code, address, rule, &walk->full);
     } else if (lost && is_at_fibre_exit(walk, &code)) {
         rule->flags |= JU_STEP_OUTERMOST;
         status = JU_OK;
@@ -125,6 +152,6 @@ ju_status ju_locate_rule(ju_walk *walk, bool cached) {
     walk->code.witness = code.witness;
     walk->code.stamp = code.stamp;
     if (status == JU_OK && cache && code.witness)
-        ju_cache_put(cache, address, epoch, &walk->code);
+        ju_cache_put(cache, address + 1, epoch, &walk->code, &walk->full);
     return status;
 }

@@ -1,7 +1,7 @@
 #include "unwind/rule.h"
 
 static bool compact_saves(const ju_cpu *cpu, const ju_row *row, ju_reg return_column,
-                          ju_step_rule *rule) {
+                          ju_step_rule *rule, ju_full_rule *full) {
     enum { FURTHEST_SAVE = 1 << 23 };
     ju_register_set specified = {{row->specified[0], row->specified[1]}};
     ju_set_remove(&specified, return_column);
@@ -13,23 +13,27 @@ static bool compact_saves(const ju_cpu *cpu, const ju_row *row, ju_reg return_co
         int32_t offset = row->operand[reg];
         if (row->kind[reg] != JU_RULE_OFFSET || !preserved || ju_high_half(cpu, reg) ||
             rule->save_count == JU_MOST_SAVES || offset <= -FURTHEST_SAVE ||
-            offset >= FURTHEST_SAVE || (reg == cpu->fp && !offset))
+            offset >= FURTHEST_SAVE || offset == rule->return_offset)
             return false;
-        rule->saves[rule->save_count++] = offset * 256 + (int32_t)reg;
+        full->saves[rule->save_count++] = offset * 256 + (int32_t)reg;
+        full->lowest_save = offset < full->lowest_save ? offset : full->lowest_save;
+        full->highest_save = offset > full->highest_save ? offset : full->highest_save;
         if (reg == cpu->fp)
             rule->fp_offset = offset;
     }
     return true;
 }
 
-void ju_compact_row(const ju_cpu *cpu, const ju_fde *fde, const ju_row *row, ju_step_rule *rule) {
+void ju_compact_row(const ju_cpu *cpu, const ju_fde *fde, const ju_row *row, ju_step_rule *rule,
+                    ju_full_rule *full) {
     ju_reg return_column = fde->cie.return_column;
     rule->cfa_offset = (int32_t)row->cfa_offset;
     rule->cfa_register = (uint8_t)row->cfa_register;
     rule->return_offset =
         row->kind[return_column] == JU_RULE_OFFSET ? row->operand[return_column] : 0;
-    rule->fp_offset = 0;
+    rule->fp_offset = rule->return_offset;
     rule->save_count = 0;
+    full->lowest_save = full->highest_save = rule->return_offset;
     if (row->args_size)
         rule->flags |= JU_STEP_ARGS_SIZE;
     if (fde->cie.signal_frame)
@@ -40,7 +44,7 @@ void ju_compact_row(const ju_cpu *cpu, const ju_fde *fde, const ju_row *row, ju_
     if (row->kind[return_column] == JU_RULE_UNDEFINED)
         rule->flags |= JU_STEP_OUTERMOST | JU_STEP_NEEDS_MORE | (plain_cfa ? 0 : JU_STEP_GENERAL);
     else if (!plain_cfa || row->kind[return_column] != JU_RULE_OFFSET ||
-             !compact_saves(cpu, row, return_column, rule))
+             !compact_saves(cpu, row, return_column, rule, full))
         rule->flags |= JU_STEP_GENERAL | JU_STEP_NEEDS_MORE;
     else if (row->cfa_register != cpu->sp && row->cfa_register != cpu->fp)
         rule->flags |= JU_STEP_NEEDS_MORE;

@@ -34,14 +34,7 @@ void ju_give_registers(ju_walk *walk, const ju_registers *registers, ju_register
     }
 }
 
-void ju_begin_walk(ju_walk *walk) {
-    walk->showing = JU_SHOWING_REAL;
-    ju_arrive(walk);
-    if (walk->next_transition)
-        ju_meet_transitions(walk);
-}
-
-JU_INLINE void walk_from_call(ju_walk *walk, const ju_registers *caller, uint64_t pc, uint64_t sp) {
+void ju_give_call(ju_walk *walk, const ju_registers *caller, uint64_t pc, uint64_t sp) {
     ju_prepare_walk(walk, NULL);
     ju_thread_state *thread = ju_this_thread();
     if (thread)
@@ -58,15 +51,16 @@ JU_INLINE void walk_from_call(ju_walk *walk, const ju_registers *caller, uint64_
     walk->location[JU_HOST_SP] = walk->pc_location = walk->context = 0;
     walk->pc_is_return = true;
     ju_open_window((uintptr_t)sp, &walk->window_start, &walk->window_size);
-    ju_begin_walk(walk);
 }
 
 void ju_walk_from_caller(ju_walk *walk, const ju_registers *caller) {
-    walk_from_call(walk, caller, caller->pc, caller->value[JU_HOST_SP]);
+    ju_give_call(walk, caller, caller->pc, caller->value[JU_HOST_SP]);
+    ju_begin_walk(walk);
 }
 
 void ju_walk_back_at(ju_walk *walk, const ju_registers *caller, uint64_t pc, uint64_t sp) {
-    walk_from_call(walk, caller, pc, sp);
+    ju_give_call(walk, caller, pc, sp);
+    ju_begin_walk(walk);
     while (walk->showing != JU_SHOWING_REAL)
         ju_show_next(walk);
 }

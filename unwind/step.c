@@ -1,10 +1,11 @@
 #include "unwind/step.h"
 
 JU_UNCHECKED_READS void ju_arrive(ju_walk *walk) {
-    if (walk->space)
-        ju_arrive_inline(walk, false);
-    else
-        ju_arrive_inline(walk, true);
+    ju_arrive_inline(walk, !walk->space);
+}
+
+JU_UNCHECKED_READS void ju_begin_walk(ju_walk *walk) {
+    ju_begin_inline(walk, !walk->space);
 }
 
 uint64_t ju_strip_signature(const ju_walk *walk, uint64_t pc) {
@@ -26,27 +27,40 @@ ju_status ju_check_caller(ju_walk *walk, uint64_t pc, uint64_t sp, bool is_retur
     return JU_OK;
 }
 
-ju_status ju_unusual_step(ju_walk *walk) {
+static JU_UNCHECKED_READS ju_status leave_by_reading(ju_walk *walk) {
+    uint64_t pc;
+    uint64_t words[JU_MOST_SAVES];
+    ju_status status =
+        ju_walk_word(walk, walk->cfa + (uint64_t)(int64_t)walk->code.rule.return_offset, &pc);
+    for (unsigned i = 0; i < walk->code.rule.save_count && !status; i++)
+        status = ju_walk_word(walk, ju_save_location(walk, i, walk->cfa), &words[i]);
+    return status ? status : ju_leave_compactly(walk, false, pc, words);
+}
+
+ju_status ju_step_indirectly(ju_walk *walk) {
+    unsigned flags = walk->code.rule.flags;
     if (walk->showing != JU_SHOWING_REAL) {
         ju_show_next(walk);
         return JU_OK;
     }
-    if (walk->code.rule.flags & JU_STEP_OUTERMOST)
+    if (flags & JU_STEP_OUTERMOST)
         return JU_END;
     if (walk->status)
         return ju_carry_walk(walk) ? JU_OK : walk->status;
-    ju_status status = ju_general_step(walk);
+    ju_status status = flags & (JU_STEP_GENERAL | JU_STEP_SIGRETURN) ? ju_general_step(walk)
+                                                                     : leave_by_reading(walk);
     if (status == JU_OK)
         ju_begin_walk(walk);
     return status;
 }
 
-static JU_NOINLINE JU_UNCHECKED_READS ju_status step_in_space(ju_walk *walk) {
-    return ju_step_inline(walk, false);
-}
-
 JU_UNCHECKED_READS ju_status ju_walk_step(ju_walk *walk) {
-    return JU_UNLIKELY(walk->space) ? step_in_space(walk) : ju_step_inline(walk, true);
+    if (JU_UNLIKELY(!ju_can_step_directly(walk))) /* another process has no window */
+        return ju_step_indirectly(walk);
+    ju_status status = ju_leave_directly(walk);
+    if (JU_LIKELY(status == JU_OK))
+        ju_begin_inline(walk, true);
+    return status;
 }
 
 ju_status ju_step(ju_cursor *cursor) {

@@ -75,6 +75,7 @@ typedef struct __attribute__((may_alias)) ju_walk {
     uint64_t context; /* the ucontext_t that it was interrupted in, if its pc is exact; or 0 */
     ju_register_set known;
     ju_known_code code;
+    ju_full_rule full;
 
     ju_cycle_watch backward_steps;
     struct ju_checked_module {
@@ -148,6 +149,10 @@ void ju_give_thread(ju_walk *walk, ju_thread_state *thread);
 void ju_give_registers(ju_walk *walk, const ju_registers *registers, ju_register_set known,
                        bool pc_is_return);
 
+/* Those three for this thread, from a capturing entry's block with this pc and sp. */
+void ju_give_call(ju_walk *walk, const ju_registers *caller, uint64_t pc, uint64_t sp);
+
+/* In step.c. */
 void ju_begin_walk(ju_walk *walk);
 
 /* All of the above, for what a capturing entry of this thread stored, or for a signal's context. */

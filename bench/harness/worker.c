@@ -128,6 +128,7 @@ void bench_unavailable(const char *reason) {
 }
 
 double bench_time_parts(double (*run)(size_t rounds)) {
+    run(1); /* A first round can outlast the sample, as when libgcc 12 sorts its list. */
     double best = INFINITY, began = bench_cpu_time();
     size_t rounds = 1;
     do {

@@ -9,3 +9,8 @@ if(TARGET asmjit::asmjit)
     ju_add_example(asmjit asmjit.cpp)
     target_link_libraries(asmjit PRIVATE asmjit::asmjit)
 endif()
+
+if(CMAKE_CXX_COMPILER_LOADED AND TARGET jitunwind::orc AND TARGET ju_llvm_19)
+    ju_add_example(orc_throw orc_throw.cpp)
+    target_link_libraries(orc_throw PRIVATE jitunwind::orc ju_llvm_19)
+endif()

@@ -1,6 +1,7 @@
 /* usage: ffi_test [static]    ("static" insists that this libffi has static trampolines) */
 #include "jitunwind/ffi.h"
 
+#include "base/compiler.h"
 #include "tests/adapters/checks.h"
 #include "tests/adapters/step.h"
 #include "tests/support/gen.h"
@@ -137,6 +138,10 @@ static void sample_every_instruction(gen_function jit_caller, void *code) {
 
 static void every_instruction_of_a_closure_unwinds(void **state) {
     (void)state;
+#ifdef JU_THREAD_SANITIZER
+    print_message("ThreadSanitizer's runtime cannot be interrupted at every instruction\n");
+    skip();
+#endif
     gen_function jit_caller = gen_caller(&arena, "jit", 48);
     for (unsigned argument_count = 1; argument_count <= 2; argument_count++) {
         closure sampled;

@@ -64,7 +64,7 @@ typedef struct carrier {
     uintptr_t frame_cfa;
     unsigned uncaught_before;
     bool is_allocated;
-    atomic_bool in_use;
+    atomic_uint in_use; /* to exchange a byte, gcc 12 needs libatomic on riscv64 */
 } carrier;
 
 static carrier ready_carriers[256];

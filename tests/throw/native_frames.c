@@ -1,6 +1,7 @@
 /* The dispatcher meets C++ frames. */
 #include "tests/throw/harness.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 static const program_options foreign = {.path = BY_DISPATCHER};
@@ -98,6 +99,48 @@ TEST(libc_frames_are_crossed) {
     assert_int_equal(gen_run(write_catcher(NULL, NULL), (uintptr_t)sort_badly, 0, 0), 7);
 }
 
+/* ---- Many exceptions in native frames at once ---- */
+
+enum { THREADS = 4, NESTED_THROWS = 300 };
+
+static gen_function catcher;
+static _Thread_local uintptr_t depth, mistakes;
+
+static void throw_and_catch_deeper(void);
+
+static void throw_depth(void) {
+    ju_throw(NULL, (void *)depth, NULL);
+}
+
+static void throw_under_destructor(void) {
+    cxx_destructor(throw_depth, throw_and_catch_deeper);
+}
+
+/* Each exception is thrown by the destructor that the one before it is running. */
+static void throw_and_catch_deeper(void) {
+    uintptr_t mine = ++depth;
+    if (mine <= NESTED_THROWS && gen_run(catcher, (uintptr_t)throw_under_destructor, 0, 0) != mine)
+        mistakes++;
+}
+
+static void *count_right_catches(void *unused) {
+    (void)unused;
+    throw_and_catch_deeper();
+    return (void *)(depth - 1 - mistakes);
+}
+
+TEST(threads_keep_hundreds_of_exceptions_in_flight) {
+    pthread_t threads[THREADS];
+    catcher = write_catcher(NULL, NULL);
+    for (size_t i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, count_right_catches, NULL), 0);
+    for (size_t i = 0; i < THREADS; i++) {
+        void *right;
+        assert_int_equal(pthread_join(threads[i], &right), 0);
+        assert_int_equal((uintptr_t)right, NESTED_THROWS);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(destructors_and_finallys_run_in_stack_order),
@@ -112,6 +155,7 @@ int main(void) {
         cmocka_unit_test(only_a_cxx_catch_makes_the_runtime_raise),
         cmocka_unit_test(native_handlers_see_the_transition_chain_cut_back),
         cmocka_unit_test(libc_frames_are_crossed),
+        cmocka_unit_test(threads_keep_hundreds_of_exceptions_in_flight),
     };
     return cmocka_run_group_tests(tests, open_assembler, close_assembler);
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static unsigned long programs = 100;
+static unsigned long programs = 200;
 
 /* Without `raise`, C++ frames see a foreign exception, which only their destructors can take. */
 static void compare_with_model(throw_path path, bool raises) {

@@ -107,6 +107,33 @@ TEST(an_unhandled_fault_ends_in_a_trap) {
     assert_true(WEXITSTATUS(status) == SIGILL || WEXITSTATUS(status) == SIGTRAP);
 }
 
+static char alternate[JU_OVERFLOW_HEADROOM];
+static const stack_t alternate_stack = {.ss_sp = alternate, .ss_size = sizeof alternate};
+
+static void note_stack(uintptr_t sp) {
+    note(sp - (uintptr_t)alternate < sizeof alternate ? "alternate" : "own");
+}
+
+TEST(handlers_of_an_ordinary_fault_leave_the_alternate_stack) {
+    gen *g = assembler;
+    gen_prologue(g, (gen_frame){0});
+    size_t fault = load_null(g);
+    gen_return(g, gen_const(0));
+    size_t finally = gen_funclet(g, (gen_frame){0});
+    gen_call1(g, gen_pointer(note_stack), gen_sp());
+    gen_return(g, gen_result());
+    ju_add_finally(g->builder, fault, fault + 1, finally, g->size);
+    gen_function faults = finish("faults");
+
+    stack_t previous;
+    assert_int_equal(sigaltstack(&alternate_stack, &previous), 0);
+    throw_on(SIGSEGV, 0);
+    uintptr_t caught = gen_run(write_catcher(NULL, NULL), (uintptr_t)faults.code, 0, 0);
+    sigaltstack(&previous, NULL);
+    assert_int_equal(caught, SIGSEGV);
+    assert_string_equal(take_events(), "own");
+}
+
 /* ---- Stack overflow ---- */
 
 enum { STACK_SIZE = 2 << 20, RECURSION_FRAME = 1024 };
@@ -141,21 +168,30 @@ static gen_function write_recursion(void) {
     return finish("recursion");
 }
 
-static void *overflow_twice(void *alternate_stack) {
+static void recurse(void) {
+    overflow.cleanups = 0;
+    gen_run(overflow.recursion, (uintptr_t)overflow.recursion.code, 0, 0);
+}
+
+static void note_destructor(void) {
+    note("destructor");
+}
+
+static void recurse_under_destructor(void) {
+    cxx_destructor(recurse, note_destructor);
+}
+
+static void *overflow_twice(void *unused) {
+    (void)unused;
     stack_t previous;
-    uintptr_t recursion = (uintptr_t)overflow.recursion.code;
-    sigaltstack(alternate_stack, &previous);
-    for (int i = 0; i < 2; i++) {
-        overflow.cleanups = 0;
-        overflow.caught[i] = gen_run(overflow.catcher, recursion, recursion, 0);
-    }
+    sigaltstack(&alternate_stack, &previous);
+    overflow.caught[0] = gen_run(overflow.catcher, (uintptr_t)recurse, 0, 0);
+    overflow.caught[1] = gen_run(overflow.catcher, (uintptr_t)recurse_under_destructor, 0, 0);
     sigaltstack(&previous, NULL);
     return NULL;
 }
 
 TEST(stack_overflow_is_thrown_from_an_alternate_stack) {
-    static char alternate[JU_OVERFLOW_HEADROOM];
-    stack_t stack = {.ss_sp = alternate, .ss_size = sizeof alternate};
     overflow.catcher = write_catcher(NULL, NULL);
     overflow.recursion = write_recursion();
     throw_on(SIGSEGV, JU_THROW_STACK_OVERFLOW);
@@ -164,13 +200,14 @@ TEST(stack_overflow_is_thrown_from_an_alternate_stack) {
     pthread_t thread;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    assert_int_equal(pthread_create(&thread, &attributes, overflow_twice, &stack), 0);
+    assert_int_equal(pthread_create(&thread, &attributes, overflow_twice, NULL), 0);
     assert_int_equal(pthread_join(thread, NULL), 0);
     pthread_attr_destroy(&attributes);
 
     assert_int_equal(overflow.caught[0], SIGSEGV);
     assert_int_equal(overflow.caught[1], SIGSEGV);
     assert_true(trace.truncated);
+    assert_string_equal(take_events(), "destructor");
     assert_in_range(overflow.first_cleanup_sp - overflow.deepest_sp,
                     JU_OVERFLOW_HEADROOM - 2 * RECURSION_FRAME,
                     JU_OVERFLOW_HEADROOM + 2 * RECURSION_FRAME);
@@ -188,6 +225,7 @@ int main(void) {
         cmocka_unit_test(a_division_by_zero_does_too),
         cmocka_unit_test(a_function_without_a_frame_can_fault),
         cmocka_unit_test(an_unhandled_fault_ends_in_a_trap),
+        cmocka_unit_test(handlers_of_an_ordinary_fault_leave_the_alternate_stack),
         cmocka_unit_test(stack_overflow_is_thrown_from_an_alternate_stack),
     };
     return cmocka_run_group_tests(tests, open_assembler, close_assembler);

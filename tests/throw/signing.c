@@ -44,6 +44,7 @@ static bool pages_are_guarded(void) {
     gen_prologue(assembler, (gen_frame){0});
     gen_return(assembler, gen_const(0));
     gen_function unmarked = gen_place(assembler, &arena);
+    gen_reset(assembler);
     signal(SIGILL, on_refusal);
     volatile bool guarded = true;
     if (!sigsetjmp(refused, 1))
@@ -53,6 +54,25 @@ static bool pages_are_guarded(void) {
     return guarded;
 }
 
+static void throw_by_dispatcher(void) {
+    ju_throw(NULL, NULL, NULL);
+    fail();
+}
+
+static void check_unmarked_catch(void) {
+    gen *g = assembler;
+    gen_arena arena = gen_arena_new(1 << 16, GEN_ARENA_BTI);
+    gen_prologue(g, (gen_frame){0});
+    gen_call0(g, gen_argument(0));
+    ju_add_catch(g->builder, 0, g->size, g->size, NULL);
+    gen_return(g, gen_const(5));
+    gen_function function = gen_register(g, &arena, "unmarked_catch");
+    assert_int_equal(gen_run(function, (uintptr_t)throw_by_dispatcher, 0, 0), 5);
+    assert_int_equal(gen_run(function, (uintptr_t)cxx_throw, 0, 0), 5);
+    gen_deregister(&function, 1);
+    gen_arena_free(&arena);
+}
+
 TEST(handlers_in_a_guarded_page_are_entered) {
     if (!gen_host_has_bti()) {
         print_message("this CPU has no branch target identification\n");
@@ -60,6 +80,7 @@ TEST(handlers_in_a_guarded_page_are_entered) {
     }
     assert_true(pages_are_guarded());
     check_all_handlers(GEN_UNSIGNED, GEN_ARENA_BTI);
+    check_unmarked_catch();
 }
 
 int main(void) {

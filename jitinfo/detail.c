@@ -43,7 +43,7 @@ const ju_detail *ju_new_detail(const ju_builder *builder, uint32_t first) {
     for (size_t i = 0; i < head.fragments.count; i++)
         ju_put_uint(&out, ju_fragment_at(builder, i)->offset, sizeof(uint32_t));
     head.records = (ju_span){(uint32_t)out.size, head.fragments.count};
-    for (uint32_t index = first; index; index = ju_record_at(index)->next)
+    JU_EACH_INDEX (index, first)
         ju_put_uint(&out, index, sizeof index);
     bound_pads(&head, &builder->lists[JU_LIST_CLAUSES]);
     head.size = (uint32_t)out.size; /* the lists' limits keep it far below 4 GiB */

@@ -7,8 +7,8 @@
 JU_UNCHECKED_READS bool ju_read_record(const ju_record *record, uintptr_t address,
                                        ju_function *function) {
     uint32_t flags;
-    uint64_t id = ju_copy_record(record, address, function, &flags);
-    if (!ju_id_is_live(id))
+    uint64_t id;
+    if (!ju_copy_record(record, address, function, &id, &flags))
         return false;
     unsigned fragment = flags >> JU_RECORD_FRAGMENT_SHIFT;
     if (fragment) {

@@ -8,13 +8,9 @@
 ju_record_store ju_records;
 
 static bool add_record_chunk(uint32_t index) {
-    ju_record_chunk ***shelf = &ju_records.shelves[index >> 2 * JU_CHUNK_BITS];
-    if (!*shelf)
-        *shelf = (ju_record_chunk **)ju_pool_carve(JU_CHUNK_RECORDS * sizeof(ju_record_chunk *),
-                                                   alignof(ju_record_chunk *));
-    ju_record_chunk *chunk = *shelf ? ju_pool_carve(sizeof *chunk, alignof(ju_record_chunk)) : NULL;
-    if (chunk)
-        (*shelf)[(index >> JU_CHUNK_BITS) % JU_CHUNK_RECORDS] = chunk;
+    uintptr_t number = index >> JU_CHUNK_BITS;
+    ju_record_chunk *chunk = ju_pool_carve(sizeof *chunk, alignof(ju_record_chunk));
+    ju_records.origins[number] = (uintptr_t)chunk - number * sizeof chunk->records;
     return chunk;
 }
 
@@ -60,7 +56,6 @@ ju_record *ju_record_of(ju_function_id id) {
 void ju_forget_records(void) {
     JU_STORE(ju_records.end, 0);
     ju_records.first_free = 0;
-    memset((void *)ju_records.shelves, 0, sizeof ju_records.shelves);
 }
 
 const char *ju_new_name(const char *name, size_t length) {

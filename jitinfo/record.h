@@ -59,23 +59,26 @@ typedef struct ju_record_store {
     uint32_t first_free;
     uint32_t in_use;
     uint64_t serial;
-    ju_record_chunk **shelves[1 << (JU_INDEX_BITS - 2 * JU_CHUNK_BITS)]; /* of 512 chunks each */
+    /* For each chunk, where record 0 would be if the chunk reached back to it. */
+    uintptr_t origins[JU_MAX_FUNCTIONS / JU_CHUNK_RECORDS];
 } ju_record_store;
 
 extern JU_HIDDEN ju_record_store ju_records;
 
-static inline ju_record_chunk *ju_chunk_of(uint32_t index) {
-    return ju_records
-        .shelves[index >> 2 * JU_CHUNK_BITS][(index >> JU_CHUNK_BITS) % JU_CHUNK_RECORDS];
+/* `index` has been used. */
+JU_INLINE ju_record *ju_used_record(uint32_t index) {
+    return ju_pointer(ju_records.origins[index >> JU_CHUNK_BITS] +
+                      (uintptr_t)index * sizeof(ju_record));
 }
 
 /* NULL for index 0. */
 static inline ju_record *ju_record_at(uint32_t index) {
-    return index ? &ju_chunk_of(index)->records[index % JU_CHUNK_RECORDS] : NULL;
+    return index ? ju_used_record(index) : NULL;
 }
 
 static inline void **ju_attachment_at(uint32_t index) {
-    return &ju_chunk_of(index)->attachments[index % JU_CHUNK_RECORDS];
+    ju_record_chunk *chunk = (ju_record_chunk *)ju_used_record(index & ~(JU_CHUNK_RECORDS - 1U));
+    return &chunk->attachments[index % JU_CHUNK_RECORDS];
 }
 
 static inline uint32_t ju_index_of(ju_function_id id) {
@@ -85,6 +88,9 @@ static inline uint32_t ju_index_of(ju_function_id id) {
 /* For writers: `record` takes each value in the batch that begins at `first`. */
 #define JU_EACH_RECORD(record, first)                                                              \
     for (ju_record * (record) = (first); record; (record) = ju_record_at((record)->next))
+
+#define JU_EACH_INDEX(index, first)                                                                \
+    for (uint32_t index = (first); index; (index) = ju_used_record(index)->next)
 
 static inline bool ju_id_is_live(uint64_t id) {
     return (int64_t)id > 0;

@@ -8,9 +8,10 @@
  *     kind, and its slots and lanes only ever hold what their tags say. A reader that is anywhere,
  *     however late, reads something well formed, and its shift only falls.
  * T2. The tree is only a hint for hits: the record says whether it covers an address (record.h R4).
- *     That is why `shortcuts` needs no tags and may be stale.
- * T3. A node or bucket is filled before one store (release) links it. A lane's record and first key
- *     are stored before its end key (release), and lanes never move. So while a reader's path stays
+ *     That is why `shortcuts` needs no tags and may be stale, and why a key can be a single byte,
+ *     which neighbours may share.
+ * T3. A node or bucket is filled before one store (release) links it. A lane's record is stored
+ *     before its keys (release), and lanes never move. So while a reader's path stays
  *     linked, it finds every record that stays registered.
  * T4. `recycled` changes after a node or bucket is unlinked and before it is changed (release
  * fence). A reader trusts a miss only if `recycled` is the same before (acquire) and after (acquire
@@ -26,7 +27,7 @@
 
 enum {
     JU_PAGE_SHIFT = 11,
-    JU_PAGE_MASK = (1 << JU_PAGE_SHIFT) - 1,
+
     JU_DIRECTORY_BITS = 10, /* a node above a page */
     JU_SPLIT_BITS = 2,      /* a node in place of a full bucket; 8 bytes cannot fill one */
     JU_REGION_SHIFT = JU_PAGE_SHIFT + JU_DIRECTORY_BITS,
@@ -34,34 +35,36 @@ enum {
     JU_SHORTCUTS = sizeof(uintptr_t) == 8 ? 1 << 15 : 1 << 11
 };
 
-/* The low bits of a slot. 0 is an empty one. */
-enum { JU_SLOT_RECORD = 1, JU_SLOT_BUCKET, JU_SLOT_SPLIT, JU_SLOT_DIRECTORY, JU_SLOT_TAGS = 7 };
+/* The low bits of a slot, under an address or a record's index. 0 is an empty slot. */
+enum { JU_SLOT_RECORD = 1, JU_SLOT_BUCKET, JU_SLOT_SPLIT, JU_SLOT_DIRECTORY, JU_SLOT_TAG_BITS = 3 };
 
 typedef struct ju_node {
     /* Writers only. */
     alignas(8) struct ju_node *next_free;
+    uintptr_t region; /* of a directory of pages in use: its number plus one; otherwise 0 */
     uint32_t used;
     uint32_t is_blank; /* its slots have never been set */
     atomic_uintptr_t slots[];
 } ju_node;
 
-/* Its keys are offsets in the page, cut to the cell. */
+/* Low lanes are taken first, so that most lookups read only the first cache line. */
 typedef struct ju_bucket {
     alignas(64) ju_lanes lanes;
-    _Atomic(ju_record *) records[JU_LANES];
+    _Atomic uint32_t records[JU_LANES];
+    struct ju_bucket *next_free; /* writers only */
 } ju_bucket;
 
 typedef struct ju_range_table {
-    atomic_uintptr_t roots[8]; /* cells of JU_ROOT_SHIFT */
+    /* The slots of the directory of pages last written for a region, by the region's low bits. */
+    _Atomic(atomic_uintptr_t *) shortcuts[JU_SHORTCUTS];
+    alignas(64) atomic_uintptr_t roots[8]; /* cells of JU_ROOT_SHIFT */
     alignas(64) _Atomic uint64_t recycled;
-    /* The directory of pages last written for a region, by the region's low bits. */
-    alignas(64) _Atomic(ju_node *) shortcuts[JU_SHORTCUTS];
 } ju_range_table;
 
 extern JU_HIDDEN ju_range_table ju_table;
 
 JU_INLINE unsigned ju_slot_tag(uintptr_t slot) {
-    return slot & JU_SLOT_TAGS;
+    return slot % (1U << JU_SLOT_TAG_BITS);
 }
 
 JU_INLINE void *ju_slot_target(uintptr_t slot, unsigned tag) {
@@ -72,44 +75,67 @@ JU_INLINE unsigned ju_node_bits(unsigned tag) {
     return tag == JU_SLOT_SPLIT ? JU_SPLIT_BITS : JU_DIRECTORY_BITS;
 }
 
+JU_INLINE uint32_t ju_slot_index(uintptr_t slot) {
+    return (uint32_t)(slot >> JU_SLOT_TAG_BITS);
+}
+
+/* Which of 256 equal parts of its cell an address is in; in a small cell, its low byte. */
+JU_INLINE uint8_t ju_lane_key(uintptr_t address, unsigned shift) {
+    return (uint8_t)(address >> (shift > 8 ? shift - 8 : 0));
+}
+
 /* Follows the nodes under `slot` to the empty slot, record or bucket for `address`. */
-JU_INLINE uintptr_t ju_descend(uintptr_t slot, unsigned shift, uintptr_t address) {
+JU_INLINE uintptr_t ju_descend(uintptr_t slot, unsigned *shift, uintptr_t address) {
     for (unsigned tag; (tag = ju_slot_tag(slot)) >= JU_SLOT_SPLIT;) {
         unsigned bits = ju_node_bits(tag);
-        if (shift < bits)
+        if (*shift < bits)
             return 0; /* the node has been reused at another depth */
-        shift -= bits;
+        *shift -= bits;
         const ju_node *node = ju_slot_target(slot, tag);
-        slot = JU_ACQUIRE(node->slots[(address >> shift) & ((1U << bits) - 1)]);
+        slot = JU_ACQUIRE(node->slots[(address >> *shift) & ((1U << bits) - 1)]);
     }
     return slot;
 }
 
-JU_INLINE unsigned ju_bucket_lanes(const ju_bucket *bucket, uintptr_t low, uintptr_t high) {
-    unsigned lanes =
-        ju_lanes_meeting(&bucket->lanes, (int)(low & JU_PAGE_MASK), (int)(high & JU_PAGE_MASK));
+JU_INLINE unsigned ju_bucket_lanes(const ju_bucket *bucket, uint8_t low, uint8_t high) {
+    unsigned lanes = ju_lanes_meeting(&bucket->lanes, low, high);
     JU_FENCE(memory_order_acquire); /* T3 */
     return lanes;
 }
 
-/* The fast path: a record that probably covers `address`. NULL proves nothing. */
-JU_INLINE const ju_record *ju_table_guess(uintptr_t address) {
-    const ju_node *pages =
-        JU_ACQUIRE(ju_table.shortcuts[(address >> JU_REGION_SHIFT) % JU_SHORTCUTS]);
+JU_INLINE const ju_record *ju_lane_record(const ju_bucket *bucket, size_t lane) {
+    return ju_used_record(JU_ACQUIRE(bucket->records[lane]));
+}
+
+JU_INLINE _Atomic(atomic_uintptr_t *) *ju_shortcut_for(uintptr_t address) {
+    return &ju_table.shortcuts[(address >> JU_REGION_SHIFT) % JU_SHORTCUTS];
+}
+
+/* The fast path: finds a record that probably covers `address`. Failure proves nothing. */
+JU_INLINE bool ju_table_guess(uintptr_t address, const ju_record **record) {
+    const atomic_uintptr_t *pages = JU_ACQUIRE(*ju_shortcut_for(address));
     if (JU_UNLIKELY(!pages))
-        return NULL;
-    uintptr_t slot =
-        JU_ACQUIRE(pages->slots[(address >> JU_PAGE_SHIFT) % (1U << JU_DIRECTORY_BITS)]);
-    if (JU_UNLIKELY(ju_slot_tag(slot - JU_SLOT_BUCKET))) {
-        slot = ju_descend(slot, JU_PAGE_SHIFT, address);
-        if (ju_slot_tag(slot) != JU_SLOT_BUCKET)
-            return slot ? ju_slot_target(slot, JU_SLOT_RECORD) : NULL;
+        return false;
+    uintptr_t slot = JU_ACQUIRE(pages[(address >> JU_PAGE_SHIFT) % (1U << JU_DIRECTORY_BITS)]);
+    uint8_t key = ju_lane_key(address, JU_PAGE_SHIFT);
+    for (unsigned shift = JU_PAGE_SHIFT; JU_UNLIKELY(ju_slot_tag(slot - JU_SLOT_BUCKET));) {
+        if (ju_slot_tag(slot) == JU_SLOT_RECORD) {
+            *record = ju_used_record(ju_slot_index(slot));
+            return true;
+        }
+        if (ju_slot_tag(slot) != JU_SLOT_SPLIT || shift < JU_SPLIT_BITS)
+            return false;
+        shift -= JU_SPLIT_BITS;
+        const ju_node *split = ju_slot_target(slot, JU_SLOT_SPLIT);
+        slot = JU_ACQUIRE(split->slots[(address >> shift) % (1U << JU_SPLIT_BITS)]);
+        key = ju_lane_key(address, shift);
     }
     const ju_bucket *bucket = ju_slot_target(slot, JU_SLOT_BUCKET);
-    unsigned lanes = ju_bucket_lanes(bucket, address, address);
+    uint64_t lanes = ju_bucket_lanes(bucket, key, key);
     if (JU_UNLIKELY(!lanes))
-        return NULL;
-    return JU_ACQUIRE(bucket->records[__builtin_ctz(lanes)]);
+        return false;
+    *record = ju_lane_record(bucket, (size_t)__builtin_ctzll(lanes));
+    return true;
 }
 
 /* The general path: fills in `function` for the instruction at `address`. */
@@ -124,6 +150,15 @@ const ju_record *ju_table_first(uintptr_t low, uintptr_t high, ju_record_test *a
 
 /* ---- Writers, under the lock. ---- */
 
+/* The directory of pages that holds all of [low, high], if a shortcut leads to it; else NULL. */
+static inline ju_node *ju_pages_holding(uintptr_t low, uintptr_t high) {
+    uintptr_t slots = (uintptr_t)JU_LOAD(*ju_shortcut_for(low));
+    ju_node *pages = slots ? ju_pointer(slots - offsetof(ju_node, slots)) : NULL;
+    bool holds = pages && pages->region == (low >> JU_REGION_SHIFT) + 1 &&
+                 !((low ^ high) >> JU_REGION_SHIFT);
+    return holds ? pages : NULL;
+}
+
 /* Sets aside what one insertion can need. False if there is no memory. */
 bool ju_table_reserve(void);
 
@@ -136,10 +171,10 @@ const ju_record *ju_table_overlap(uintptr_t start, size_t size);
 
 /* Only a JU_RECORD_MOVING may be in the way. Either may then be left out of cells that it covers
  * whole, so remove both afterwards. */
-void ju_table_insert(ju_record *record);
+void ju_table_insert(uint32_t index);
 
 /* Needs no memory. */
-void ju_table_remove(const ju_record *record);
+void ju_table_remove(uint32_t index);
 
 /* Forgets the spare nodes of an empty table, before the pool is released. */
 void ju_table_forget(void);

@@ -9,14 +9,16 @@ static bool nothing_recycled_since(uint64_t recycled) {
     return JU_LOAD(ju_table.recycled) == recycled;
 }
 
-static bool read_leaf(uintptr_t slot, uintptr_t address, ju_function *function) {
+static bool read_leaf(uintptr_t address, ju_function *function) {
+    unsigned shift = JU_ROOT_SHIFT;
+    uintptr_t slot = ju_descend(JU_ACQUIRE(ju_table.roots[address >> shift]), &shift, address);
     if (ju_slot_tag(slot) != JU_SLOT_BUCKET)
-        return slot && ju_read_record(ju_slot_target(slot, JU_SLOT_RECORD), address, function);
-    /* A lane that is being reused can match by mistake, so try them all. */
+        return slot && ju_read_record(ju_used_record(ju_slot_index(slot)), address, function);
+    /* Neighbours can share a key, and a lane that is being reused can match by mistake. */
     const ju_bucket *bucket = ju_slot_target(slot, JU_SLOT_BUCKET);
-    for (uint64_t lanes = ju_bucket_lanes(bucket, address, address); lanes;)
-        if (ju_read_record(JU_ACQUIRE(bucket->records[ju_take_lowest_bit(&lanes)]), address,
-                           function))
+    uint8_t key = ju_lane_key(address, shift);
+    for (uint64_t lanes = ju_bucket_lanes(bucket, key, key); lanes;)
+        if (ju_read_record(ju_lane_record(bucket, ju_take_lowest_bit(&lanes)), address, function))
             return true;
     return false;
 }
@@ -25,8 +27,7 @@ bool ju_table_find(uintptr_t address, ju_function *function) {
     uint64_t recycled;
     do {
         recycled = JU_ACQUIRE(ju_table.recycled);
-        uintptr_t root = JU_ACQUIRE(ju_table.roots[address >> JU_ROOT_SHIFT]);
-        if (read_leaf(ju_descend(root, JU_ROOT_SHIFT, address), address, function))
+        if (read_leaf(address, function))
             return true;
     } while (!nothing_recycled_since(recycled));
     return false;
@@ -37,12 +38,14 @@ typedef struct range_search {
     void *context;
 } range_search;
 
-static const ju_record *first_in_bucket(const range_search *search, const ju_bucket *bucket,
-                                        uintptr_t low, uintptr_t high) {
+JU_INLINE const ju_record *first_in_bucket(const range_search *search, const ju_bucket *bucket,
+                                           unsigned shift, uintptr_t low, uintptr_t high) {
     const ju_record *first = NULL;
     uintptr_t first_start = 0;
-    for (uint64_t lanes = ju_bucket_lanes(bucket, low, high); lanes;) {
-        const ju_record *record = JU_ACQUIRE(bucket->records[ju_take_lowest_bit(&lanes)]);
+    for (uint64_t lanes =
+             ju_bucket_lanes(bucket, ju_lane_key(low, shift), ju_lane_key(high, shift));
+         lanes;) {
+        const ju_record *record = ju_lane_record(bucket, ju_take_lowest_bit(&lanes));
         uintptr_t start;
         if (search->accepts(search->context, record, low, high, &start) &&
             (!first || start < first_start)) {
@@ -65,10 +68,12 @@ static const ju_record *first_in_cells(const range_search *search, const atomic_
         const void *target = ju_slot_target(slot, tag);
         const ju_record *found = NULL;
         uintptr_t start;
-        if (tag == JU_SLOT_RECORD && search->accepts(search->context, target, low, last, &start))
-            found = target;
+        if (tag == JU_SLOT_RECORD &&
+            search->accepts(search->context, ju_used_record(ju_slot_index(slot)), low, last,
+                            &start))
+            found = ju_used_record(ju_slot_index(slot));
         else if (tag == JU_SLOT_BUCKET)
-            found = first_in_bucket(search, target, low, last);
+            found = first_in_bucket(search, target, shift, low, last);
         else if (tag >= JU_SLOT_SPLIT && shift >= ju_node_bits(tag))
             found =
                 first_in_cells(search, ((const ju_node *)target)->slots, shift - ju_node_bits(tag),
@@ -100,5 +105,11 @@ static bool is_in_the_way(void *context, const ju_record *record, uintptr_t low,
 }
 
 const ju_record *ju_table_overlap(uintptr_t start, size_t size) {
-    return ju_table_first(start, start + size - 1, is_in_the_way, NULL);
+    static const range_search search = {is_in_the_way, NULL};
+    uintptr_t last = start + size - 1;
+    const ju_node *pages = ju_pages_holding(start, last);
+    if (JU_UNLIKELY(!pages))
+        return ju_table_first(start, last, is_in_the_way, NULL);
+    return first_in_cells(&search, pages->slots, JU_PAGE_SHIFT, (1U << JU_DIRECTORY_BITS) - 1,
+                          start, last);
 }

@@ -36,6 +36,7 @@ static size_t node_size(unsigned tag) {
 static void push_spare_node(ju_node *node, unsigned tag) {
     struct spare_nodes *nodes = spare_nodes_for(tag);
     node->next_free = nodes->first;
+    node->region = 0;
     nodes->first = node;
     nodes->count++;
 }
@@ -53,22 +54,23 @@ static ju_node *take_spare_node(unsigned tag) {
     return node;
 }
 
-/* A free bucket's link goes in its first keys, which mean nothing while its end keys are 0. */
-enum { LINK_KEYS = sizeof(uintptr_t) / sizeof(int16_t) };
+static void clear_lanes(ju_bucket *bucket, uint64_t lanes) {
+    while (lanes) {
+        unsigned lane = ju_take_lowest_bit(&lanes);
+        JU_STORE(bucket->lanes.first[lane], UINT8_MAX);
+        JU_STORE(bucket->lanes.last[lane], 0);
+    }
+}
 
 static void push_spare_bucket(ju_bucket *bucket) {
-    for (unsigned i = 0; i < LINK_KEYS; i++)
-        JU_STORE(bucket->lanes.first[i], (int16_t)((uintptr_t)spare.first_bucket >> 16 * i));
+    bucket->next_free = spare.first_bucket;
     spare.first_bucket = bucket;
     spare.bucket_count++;
 }
 
 static ju_bucket *take_spare_bucket(void) {
     ju_bucket *bucket = spare.first_bucket;
-    uintptr_t link = 0;
-    for (unsigned i = 0; i < LINK_KEYS; i++)
-        link |= (uintptr_t)(uint16_t)JU_LOAD(bucket->lanes.first[i]) << 16 * i;
-    spare.first_bucket = ju_pointer(link);
+    spare.first_bucket = bucket->next_free;
     spare.bucket_count--;
     ju_pool_account(sizeof *bucket);
     return bucket;
@@ -90,12 +92,17 @@ static bool reserve_buckets(size_t count) {
         ju_bucket *bucket = ju_pool_carve(sizeof *bucket, alignof(ju_bucket));
         if (!bucket)
             return false;
-        push_spare_bucket(memset(bucket, 0, sizeof *bucket));
+        memset(bucket, 0, sizeof *bucket);
+        memset((void *)bucket->lanes.first, UINT8_MAX, sizeof bucket->lanes.first);
+        push_spare_bucket(bucket);
     }
     return true;
 }
 
 bool ju_table_reserve(void) {
+    if (JU_LIKELY(spare.bucket_count >= SPARE_BUCKETS && spare.splits.count >= SPARE_SPLITS &&
+                  spare.directories.count >= SPARE_DIRECTORIES))
+        return true;
     return reserve_buckets(SPARE_BUCKETS) && reserve_nodes(JU_SLOT_SPLIT, SPARE_SPLITS) &&
            reserve_nodes(JU_SLOT_DIRECTORY, SPARE_DIRECTORIES);
 }
@@ -117,8 +124,7 @@ static void recycle_slot(atomic_uintptr_t *slot, uintptr_t replacement) {
     JU_FENCE(memory_order_release);
     if (tag == JU_SLOT_BUCKET) {
         ju_bucket *bucket = ju_slot_target(old, tag);
-        for (unsigned lane = 0; replacement && lane < JU_LANES; lane++)
-            JU_STORE(bucket->lanes.end[lane], 0);
+        clear_lanes(bucket, replacement ? (1U << JU_LANES) - 1 : 0);
         push_spare_bucket(bucket);
         ju_pool_account(-(ptrdiff_t)sizeof *bucket);
     } else {
@@ -138,7 +144,8 @@ static uintptr_t cell_mask(unsigned shift) {
     return ((uintptr_t)1 << shift) - 1;
 }
 
-static record_part whole_record(const ju_record *record) {
+static record_part whole_record(uint32_t index) {
+    const ju_record *record = ju_used_record(index);
     uintptr_t start = JU_LOAD(record->start);
     return (record_part){start, start + JU_LOAD(record->size) - 1};
 }
@@ -149,57 +156,79 @@ static record_part part_in_cell(record_part part, uintptr_t address, unsigned sh
     return (record_part){part.low > low ? part.low : low, part.high < high ? part.high : high};
 }
 
+static uintptr_t slot_of_record(uint32_t index) {
+    return (uintptr_t)index << JU_SLOT_TAG_BITS | JU_SLOT_RECORD;
+}
+
 static unsigned lanes_in_use(const ju_bucket *bucket) {
-    return ju_lanes_meeting(&bucket->lanes, 0, JU_PAGE_MASK);
+    return ju_lanes_meeting(&bucket->lanes, 0, UINT8_MAX);
 }
 
-static bool add_lane(ju_bucket *bucket, ju_record *record, record_part part) {
-    unsigned lane = (unsigned)__builtin_ctz(~lanes_in_use(bucket));
-    if (lane == JU_LANES)
-        return false;
-    JU_RELEASE(bucket->records[lane], record);
-    JU_STORE(bucket->lanes.first[lane], (int16_t)(part.low & JU_PAGE_MASK));
-    JU_RELEASE(bucket->lanes.end[lane], (int16_t)((part.high & JU_PAGE_MASK) + 1)); /* T3 */
-    return true;
+JU_INLINE void set_lane(ju_bucket *bucket, unsigned lane, unsigned shift, uint32_t index,
+                        record_part part) {
+    JU_RELEASE(bucket->records[lane], index);
+    JU_RELEASE(bucket->lanes.first[lane], ju_lane_key(part.low, shift)); /* T3 */
+    JU_RELEASE(bucket->lanes.last[lane], ju_lane_key(part.high, shift));
 }
 
-static void place_in_cell(atomic_uintptr_t *slot, unsigned shift, ju_record *record,
-                          record_part part);
+static void divide_and_place(atomic_uintptr_t *slot, unsigned shift, uint32_t index,
+                             record_part part);
+
+/* Returns whether the cell was empty. */
+JU_INLINE bool place_in_cell(atomic_uintptr_t *slot, unsigned shift, uint32_t index,
+                             record_part part) {
+    uintptr_t held = JU_LOAD(*slot);
+    if (!held) {
+        JU_RELEASE(*slot, slot_of_record(index));
+        return true;
+    }
+    if (part.high - part.low == cell_mask(shift))
+        return false; /* what is there is moving away */
+    ju_bucket *bucket = ju_slot_target(held, JU_SLOT_BUCKET);
+    unsigned lane = ju_slot_tag(held) == JU_SLOT_BUCKET
+                        ? (unsigned)__builtin_ctz(~lanes_in_use(bucket))
+                        : JU_LANES;
+    if (lane < JU_LANES)
+        set_lane(bucket, lane, shift, index, part);
+    else
+        divide_and_place(slot, shift, index, part);
+    return false;
+}
 
 /* `slots` are cells of 2^shift bytes, indexed under `mask`. Returns how many were empty. */
-static uint32_t place_in_cells(atomic_uintptr_t *slots, unsigned shift, uintptr_t mask,
-                               ju_record *record, record_part part) {
+JU_INLINE uint32_t place_in_cells(atomic_uintptr_t *slots, unsigned shift, uintptr_t mask,
+                                  uint32_t index, record_part part) {
     uint32_t filled = 0;
-    for (uintptr_t cell = part.low >> shift; cell <= part.high >> shift; cell++) {
-        atomic_uintptr_t *slot = &slots[cell & mask];
-        filled += !JU_LOAD(*slot);
-        place_in_cell(slot, shift, record, part_in_cell(part, cell << shift, shift));
-    }
+    for (uintptr_t cell = part.low >> shift; cell <= part.high >> shift; cell++)
+        filled += place_in_cell(&slots[cell & mask], shift, index,
+                                part_in_cell(part, cell << shift, shift));
     return filled;
 }
 
-static void place_in_node(ju_node *node, unsigned tag, unsigned shift, ju_record *record,
+static void place_in_node(ju_node *node, unsigned tag, unsigned shift, uint32_t index,
                           record_part part) {
     unsigned bits = ju_node_bits(tag);
-    node->used += place_in_cells(node->slots, shift - bits, cell_mask(bits), record, part);
+    node->used += place_in_cells(node->slots, shift - bits, cell_mask(bits), index, part);
     if (shift == JU_REGION_SHIFT) {
-        _Atomic(ju_node *) *shortcut = &ju_table.shortcuts[(part.low >> shift) % JU_SHORTCUTS];
-        if (JU_LOAD(*shortcut) != node)
-            JU_RELEASE(*shortcut, node);
+        node->region = (part.low >> shift) + 1;
+        if (JU_LOAD(*ju_shortcut_for(part.low)) != node->slots)
+            JU_RELEASE(*ju_shortcut_for(part.low), node->slots);
     }
 }
 
-/* Gives the slot's only record a directory or a bucket, which has room for another. */
-static void divide_cell(atomic_uintptr_t *slot, unsigned shift, uintptr_t address) {
-    ju_record *only = ju_slot_target(JU_LOAD(*slot), JU_SLOT_RECORD);
-    record_part part = part_in_cell(whole_record(only), address, shift);
+/* Gives the slot's only record and the new one a directory or a bucket. */
+static void divide_cell(atomic_uintptr_t *slot, unsigned shift, uint32_t index, record_part part) {
+    uint32_t only = ju_slot_index(JU_LOAD(*slot));
+    record_part its_part = part_in_cell(whole_record(only), part.low, shift);
     if (shift > JU_PAGE_SHIFT) {
         ju_node *node = take_spare_node(JU_SLOT_DIRECTORY);
-        place_in_node(node, JU_SLOT_DIRECTORY, shift, only, part);
+        place_in_node(node, JU_SLOT_DIRECTORY, shift, only, its_part);
+        place_in_node(node, JU_SLOT_DIRECTORY, shift, index, part);
         JU_RELEASE(*slot, (uintptr_t)node + JU_SLOT_DIRECTORY);
     } else {
         ju_bucket *bucket = take_spare_bucket();
-        add_lane(bucket, only, part);
+        set_lane(bucket, 0, shift, only, its_part);
+        set_lane(bucket, 1, shift, index, part);
         JU_RELEASE(*slot, (uintptr_t)bucket + JU_SLOT_BUCKET);
     }
 }
@@ -208,77 +237,69 @@ static void split_bucket(atomic_uintptr_t *slot, unsigned shift, uintptr_t addre
     const ju_bucket *bucket = ju_slot_target(JU_LOAD(*slot), JU_SLOT_BUCKET);
     ju_node *node = take_spare_node(JU_SLOT_SPLIT);
     for (unsigned lane = 0; lane < JU_LANES; lane++) {
-        ju_record *record = JU_LOAD(bucket->records[lane]);
-        place_in_node(node, JU_SLOT_SPLIT, shift, record,
-                      part_in_cell(whole_record(record), address, shift));
+        uint32_t index = JU_LOAD(bucket->records[lane]);
+        place_in_node(node, JU_SLOT_SPLIT, shift, index,
+                      part_in_cell(whole_record(index), address, shift));
     }
     recycle_slot(slot, (uintptr_t)node + JU_SLOT_SPLIT);
 }
 
-static void place_in_cell(atomic_uintptr_t *slot, unsigned shift, ju_record *record,
-                          record_part part) {
-    if (!JU_LOAD(*slot)) {
-        JU_RELEASE(*slot, (uintptr_t)record + JU_SLOT_RECORD);
+/* The slot holds a record, a full bucket or a node. */
+static void divide_and_place(atomic_uintptr_t *slot, unsigned shift, uint32_t index,
+                             record_part part) {
+    if (ju_slot_tag(JU_LOAD(*slot)) == JU_SLOT_RECORD) {
+        divide_cell(slot, shift, index, part);
         return;
     }
-    if (part.high - part.low == cell_mask(shift))
-        return; /* what is there is moving away */
-    for (;;) {
-        unsigned tag = ju_slot_tag(JU_LOAD(*slot));
-        void *target = ju_slot_target(JU_LOAD(*slot), tag);
-        if (tag == JU_SLOT_RECORD) {
-            divide_cell(slot, shift, part.low);
-        } else if (tag != JU_SLOT_BUCKET) {
-            place_in_node(target, tag, shift, record, part);
-            return;
-        } else if (add_lane(target, record, part)) {
-            return;
-        } else {
-            split_bucket(slot, shift, part.low);
-        }
-    }
+    if (ju_slot_tag(JU_LOAD(*slot)) == JU_SLOT_BUCKET)
+        split_bucket(slot, shift, part.low);
+    unsigned tag = ju_slot_tag(JU_LOAD(*slot));
+    place_in_node(ju_slot_target(JU_LOAD(*slot), tag), tag, shift, index, part);
 }
 
-void ju_table_insert(ju_record *record) {
-    place_in_cells(ju_table.roots, JU_ROOT_SHIFT, JU_COUNT(ju_table.roots) - 1, record,
-                   whole_record(record));
+void ju_table_insert(uint32_t index) {
+    record_part whole = whole_record(index);
+    ju_node *pages = ju_pages_holding(whole.low, whole.high);
+    if (JU_LIKELY(pages))
+        pages->used +=
+            place_in_cells(pages->slots, JU_PAGE_SHIFT, cell_mask(JU_DIRECTORY_BITS), index, whole);
+    else
+        place_in_cells(ju_table.roots, JU_ROOT_SHIFT, JU_COUNT(ju_table.roots) - 1, index, whole);
 }
 
 /* Returns whether the bucket is empty now. */
-static bool clear_lane(ju_bucket *bucket, const ju_record *record, record_part part) {
+JU_INLINE bool clear_in_bucket(ju_bucket *bucket, uint8_t key, uint32_t index) {
     unsigned in_use = lanes_in_use(bucket);
-    for (uint64_t lanes = ju_bucket_lanes(bucket, part.low, part.high); lanes;) {
+    for (uint64_t lanes = ju_bucket_lanes(bucket, key, key); lanes;) {
         unsigned lane = ju_take_lowest_bit(&lanes);
-        if (JU_LOAD(bucket->records[lane]) == record) {
-            JU_STORE(bucket->lanes.end[lane], 0);
+        if (JU_LOAD(bucket->records[lane]) == index) {
+            clear_lanes(bucket, 1U << lane);
             return in_use == 1U << lane;
         }
     }
     return false;
 }
 
+static bool clear_in_node(ju_node *node, unsigned bits, unsigned shift, uint32_t index,
+                          record_part part);
+
 /* Returns how many of the cells it has emptied. */
-static uint32_t clear_in_cells(atomic_uintptr_t *slots, unsigned shift, uintptr_t mask,
-                               const ju_record *record, record_part whole) {
+JU_INLINE uint32_t clear_in_cells(atomic_uintptr_t *slots, unsigned shift, uintptr_t mask,
+                                  uint32_t index, record_part whole) {
     uint32_t emptied = 0;
     for (uintptr_t cell = whole.low >> shift; cell <= whole.high >> shift; cell++) {
         atomic_uintptr_t *slot = &slots[cell & mask];
         record_part part = part_in_cell(whole, cell << shift, shift);
-        unsigned tag = ju_slot_tag(JU_LOAD(*slot));
-        void *target = ju_slot_target(JU_LOAD(*slot), tag);
-        bool is_empty = false;
-        if (tag == JU_SLOT_BUCKET) {
-            is_empty = clear_lane(target, record, part);
-        } else if (tag >= JU_SLOT_SPLIT) {
-            ju_node *node = target;
-            unsigned bits = ju_node_bits(tag);
-            node->used -= clear_in_cells(node->slots, shift - bits, cell_mask(bits), record, part);
-            is_empty = !node->used;
-        } else if (target == record) {
+        uintptr_t held = JU_LOAD(*slot);
+        unsigned tag = ju_slot_tag(held);
+        void *target = ju_slot_target(held, tag);
+        if (held == slot_of_record(index)) {
             JU_STORE(*slot, 0);
             emptied++;
-        }
-        if (is_empty) {
+        } else if (tag == JU_SLOT_BUCKET
+                       ? clear_in_bucket(target, ju_lane_key(part.low, shift), index)
+                       : tag >= JU_SLOT_SPLIT &&
+                             clear_in_node(target, ju_node_bits(tag), shift, index, part)) {
             recycle_slot(slot, 0);
             emptied++;
         }
@@ -286,9 +307,22 @@ static uint32_t clear_in_cells(atomic_uintptr_t *slots, unsigned shift, uintptr_
     return emptied;
 }
 
-void ju_table_remove(const ju_record *record) {
-    clear_in_cells(ju_table.roots, JU_ROOT_SHIFT, JU_COUNT(ju_table.roots) - 1, record,
-                   whole_record(record));
+/* Returns whether the node is empty now. */
+static bool clear_in_node(ju_node *node, unsigned bits, unsigned shift, uint32_t index,
+                          record_part part) {
+    node->used -= clear_in_cells(node->slots, shift - bits, cell_mask(bits), index, part);
+    return !node->used;
+}
+
+void ju_table_remove(uint32_t index) {
+    record_part whole = whole_record(index);
+    ju_node *pages = ju_pages_holding(whole.low, whole.high);
+    if (JU_LIKELY(pages))
+        pages->used -=
+            clear_in_cells(pages->slots, JU_PAGE_SHIFT, cell_mask(JU_DIRECTORY_BITS), index, whole);
+    /* Only from the roots can a directory be unlinked. */
+    if (JU_UNLIKELY(!pages || !pages->used))
+        clear_in_cells(ju_table.roots, JU_ROOT_SHIFT, JU_COUNT(ju_table.roots) - 1, index, whole);
 }
 
 void ju_table_forget(void) {

@@ -117,7 +117,9 @@ static JU_NOINLINE const void *find_fde_from_root(void *pc, ju_fde_bases *bases,
 }
 
 const void *ju_accel_find(void *pc, ju_fde_bases *bases, ju_fde_finder *fallback) {
-    const ju_record *record = ju_table_guess((uintptr_t)pc);
-    const void *fde = JU_LIKELY(record) ? fde_of_record(record, (uintptr_t)pc, bases) : NULL;
+    const ju_record *record;
+    const void *fde = JU_LIKELY(ju_table_guess((uintptr_t)pc, &record))
+                          ? fde_of_record(record, (uintptr_t)pc, bases)
+                          : NULL;
     return JU_LIKELY(fde) ? fde : find_fde_from_root(pc, bases, fallback);
 }

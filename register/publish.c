@@ -33,16 +33,17 @@ static ju_status make_room(const ju_record *record, uintptr_t start) {
 }
 
 static void remove_from_table(uint32_t first) {
-    JU_EACH_RECORD (record, ju_record_at(first))
-        ju_table_remove(record);
+    JU_EACH_INDEX (index, first)
+        ju_table_remove(index);
 }
 
 static ju_status add_to_table(uint32_t first) {
-    JU_EACH_RECORD (record, ju_record_at(first)) {
+    JU_EACH_INDEX (index, first) {
+        const ju_record *record = ju_used_record(index);
         ju_status status = make_room(record, JU_LOAD(record->start));
         if (status)
             return status;
-        ju_table_insert(record);
+        ju_table_insert(index);
     }
     return JU_OK;
 }
@@ -91,7 +92,7 @@ static ju_status rehearse_move(uint32_t first, uintptr_t distance, ju_record_lis
             ju_table_reserve_for_move(count) ? make_room(record, start) : ju_fail_memory();
         if (status || (status = ju_append_record(stand_ins, start, size, 0, &id)))
             return status;
-        ju_table_insert(ju_record_at(stand_ins->last));
+        ju_table_insert(stand_ins->last);
     }
     return JU_OK;
 }
@@ -114,9 +115,10 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
     remove_from_table(first);
     remove_from_table(stand_ins.first);
     ju_discard_records(stand_ins.first);
-    JU_EACH_RECORD (record, ju_record_at(first)) {
+    JU_EACH_INDEX (index, first) {
+        ju_record *record = ju_used_record(index);
         JU_STORE(record->start, JU_LOAD(record->start) + (status ? 0 : distance));
-        ju_table_insert(record);
+        ju_table_insert(index);
     }
     if (moves)
         ju_show_to_tools(first);

@@ -17,18 +17,22 @@ static span check_record(const ju_record *record, span cell) {
     return (span){start > cell.low ? start : cell.low, last < cell.high ? last : cell.high};
 }
 
-static uint64_t check_bucket(const ju_bucket *bucket, span cell) {
+static uint64_t check_bucket(const ju_bucket *bucket, span cell, unsigned shift) {
     uint64_t bytes = 0;
+    span parts[JU_LANES];
+    size_t count = 0;
     for (unsigned lane = 0; lane < JU_LANES; lane++) {
-        int end = JU_LOAD(bucket->lanes.end[lane]);
-        if (!end)
+        uint8_t first = JU_LOAD(bucket->lanes.first[lane]);
+        uint8_t last = JU_LOAD(bucket->lanes.last[lane]);
+        if (first > last)
             continue;
-        int first = JU_LOAD(bucket->lanes.first[lane]);
-        span part = check_record(JU_LOAD(bucket->records[lane]), cell);
-        assert_int_equal(first, part.low & JU_PAGE_MASK);
-        assert_int_equal(end, (part.high & JU_PAGE_MASK) + 1);
-        assert_int_equal(ju_lanes_meeting_portable(&bucket->lanes, first, end - 1), 1U << lane);
-        bytes += (uint64_t)(end - first);
+        span part = check_record(ju_lane_record(bucket, lane), cell);
+        assert_int_equal(first, ju_lane_key(part.low, shift));
+        assert_int_equal(last, ju_lane_key(part.high, shift));
+        for (size_t i = 0; i < count; i++)
+            assert_true(parts[i].high < part.low || parts[i].low > part.high);
+        parts[count++] = part;
+        bytes += (uint64_t)(part.high - part.low) + 1;
     }
     return bytes;
 }
@@ -46,6 +50,7 @@ static uint64_t check_node(const ju_node *node, unsigned bits, uintptr_t low, un
         }
     }
     assert_int_equal(node->used, used);
+    assert_int_equal(node->region, shift == JU_REGION_SHIFT ? (low >> shift) + 1 : 0);
     return bytes;
 }
 
@@ -55,11 +60,11 @@ static uint64_t check_slot(uintptr_t slot, uintptr_t low, unsigned shift) {
     const void *target = ju_slot_target(slot, tag);
     assert_in_range(tag, JU_SLOT_RECORD, JU_SLOT_DIRECTORY);
     if (tag == JU_SLOT_RECORD) {
-        span part = check_record(target, cell);
+        span part = check_record(ju_used_record(ju_slot_index(slot)), cell);
         return (uint64_t)(part.high - part.low) + 1;
     }
     assert_int_equal(tag == JU_SLOT_DIRECTORY, shift > JU_PAGE_SHIFT);
-    uint64_t bytes = tag == JU_SLOT_BUCKET ? check_bucket(target, cell)
+    uint64_t bytes = tag == JU_SLOT_BUCKET ? check_bucket(target, cell, shift)
                                            : check_node(target, ju_node_bits(tag), low, shift);
     assert_int_not_equal(bytes, 0); /* an empty one would have been recycled */
     return bytes;

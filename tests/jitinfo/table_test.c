@@ -317,23 +317,24 @@ TEST(moving_a_batch_out_of_thinned_pages) {
 }
 
 TEST(vector_and_portable_lanes_agree_with_the_definition) {
-    static const int16_t edges[] = {0, 1, 127, 128, 255, 256, 2047, 2048, 32766, 32767};
+    static const uint8_t edges[] = {0, 1, 126, 127, 128, 129, 254, 255};
     gen_random random = {1};
     for (unsigned round = 0; round < 20000; round++) {
-        int16_t keys[2 * JU_LANES + 2];
+        uint8_t keys[2 * JU_LANES + 2];
         for (size_t i = 0; i < JU_COUNT(keys); i++)
-            keys[i] = (int16_t)(round % 2 ? edges[gen_random_below(&random, JU_COUNT(edges))]
-                                          : (int)gen_random_below(&random, 2049));
-        int low = keys[2 * JU_LANES];
-        int high = round % 3 ? low : keys[2 * JU_LANES + 1];
+            keys[i] = round % 2 ? edges[gen_random_below(&random, JU_COUNT(edges))]
+                                : (uint8_t)gen_random_below(&random, 256);
+        uint8_t low = keys[2 * JU_LANES];
+        uint8_t high = round % 3 ? low : keys[2 * JU_LANES + 1];
         ju_lanes lanes;
         unsigned expected = 0;
         for (unsigned i = 0; i < JU_LANES; i++) {
-            /* A free lane's first key can hold anything. */
-            int16_t first = (int16_t)(keys[JU_LANES + i] ? keys[i] : -keys[i]);
+            uint8_t first = keys[i];
+            uint8_t last = keys[JU_LANES + i];
             atomic_init(&lanes.first[i], first);
-            atomic_init(&lanes.end[i], keys[JU_LANES + i]);
-            expected |= (unsigned)(first <= high && low < keys[JU_LANES + i]) << i;
+            atomic_init(&lanes.last[i], last);
+            expected |= (unsigned)(first <= last && low <= high && first <= high && low <= last)
+                        << i;
         }
         assert_int_equal(ju_lanes_meeting_portable(&lanes, low, high), expected);
         assert_int_equal(ju_lanes_meeting(&lanes, low, high), expected);

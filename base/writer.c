@@ -23,10 +23,16 @@ void ju_writer_free(ju_writer *writer) {
     *writer = (ju_writer){0};
 }
 
+void ju_put_uleb(ju_writer *writer, uint64_t value) {
+    uint8_t *next = ju_begin_put(writer, JU_LONGEST_LEB);
+    if (next)
+        ju_end_put(writer, ju_store_uleb(next, value));
+}
+
 void ju_put_sleb(ju_writer *writer, int64_t value) {
-    for (; value < -64 || value > 63; value >>= 7)
-        ju_put_u8(writer, (unsigned)(value & 0x7f) | 0x80);
-    ju_put_u8(writer, (unsigned)(value & 0x7f));
+    uint8_t *next = ju_begin_put(writer, JU_LONGEST_LEB);
+    if (next)
+        ju_end_put(writer, ju_store_sleb(next, value));
 }
 
 void ju_put_string(ju_writer *writer, const char *text) {

@@ -51,12 +51,36 @@ static inline void ju_put_u8(ju_writer *writer, unsigned value) {
     ju_put_uint(writer, value, 1);
 }
 
-static inline void ju_put_uleb(ju_writer *writer, uint64_t value) {
-    for (; value > 0x7f; value >>= 7)
-        ju_put_u8(writer, (unsigned)(value & 0x7f) | 0x80);
-    ju_put_u8(writer, (unsigned)value);
+/* For several stores after one check: where up to `most` bytes can go, or NULL on failure. Give
+ * the end of what was stored to ju_end_put. */
+JU_INLINE uint8_t *ju_begin_put(ju_writer *writer, size_t most) {
+    if (JU_UNLIKELY(writer->capacity - writer->size <= most) && !ju_writer_grow(writer, most))
+        return NULL;
+    return writer->bytes + writer->size;
 }
 
+JU_INLINE void ju_end_put(ju_writer *writer, const uint8_t *end) {
+    writer->size = (size_t)(end - writer->bytes);
+}
+
+enum { JU_LONGEST_LEB = 10 };
+
+/* Both return the end of what they stored. */
+JU_INLINE uint8_t *ju_store_uleb(uint8_t *next, uint64_t value) {
+    for (; JU_UNLIKELY(value > 0x7f); value >>= 7)
+        *next++ = (uint8_t)(value | 0x80);
+    *next++ = (uint8_t)value;
+    return next;
+}
+
+JU_INLINE uint8_t *ju_store_sleb(uint8_t *next, int64_t value) {
+    for (; value < -64 || value > 63; value >>= 7)
+        *next++ = (uint8_t)(value | 0x80);
+    *next++ = value & 0x7f;
+    return next;
+}
+
+void ju_put_uleb(ju_writer *writer, uint64_t value);
 void ju_put_sleb(ju_writer *writer, int64_t value);
 
 /* With its terminator. */

@@ -48,8 +48,8 @@ void ju_enter_function(ju_builder *builder) {
 static void start_default_cie(ju_builder *builder) {
     const ju_cpu *cpu = builder->cpu;
     ju_writer_clear(&builder->program);
-    ju_put_cfa(&builder->program, &builder->state.cfa_register, &builder->state.cfa_offset,
-               cpu->data_align);
+    ju_put_cfa(&builder->program, true, builder->state.cfa_register, true,
+               builder->state.cfa_offset, cpu->data_align);
     if (cpu->call_pushes_return_address)
         ju_put_rule(&builder->program, cpu->return_column, JU_RULE_OFFSET,
                     -cpu->word_size / cpu->data_align);
@@ -99,17 +99,6 @@ ju_status ju_builder_status(const ju_builder *builder) {
     if (builder->program.failed | builder->fragments.failed | builder->depths.failed)
         return ju_fail_memory();
     return JU_OK;
-}
-
-bool ju_check_register(ju_builder *builder, ju_reg reg) {
-    return (reg < JU_MAX_REGISTERS && builder->cpu->register_names[reg]) ||
-           JU_REFUSE(builder, JU_ERR_ARGUMENT, "unknown register %u on %s", reg,
-                     builder->cpu->name);
-}
-
-bool ju_check_offset(ju_builder *builder, size_t offset) {
-    return offset == (uint32_t)offset ||
-           JU_REFUSE(builder, JU_ERR_LIMIT, "offset %zu is above JU_MAX_OFFSET", offset);
 }
 
 ju_fde *ju_builder_frame(ju_builder *builder, const ju_fragment *fragment) {

@@ -99,19 +99,20 @@ ju_fragment *ju_fragment_holding(const ju_builder *builder, uint64_t offset);
 JU_COLD bool ju_builder_refuse(ju_builder *builder, ju_status status);
 #define JU_REFUSE(builder, status, ...) ju_builder_refuse(builder, ju_fail(status, __VA_ARGS__))
 
-bool ju_check_register(ju_builder *builder, ju_reg reg);
-bool ju_check_offset(ju_builder *builder, size_t offset);
+static inline bool ju_check_register(ju_builder *builder, ju_reg reg) {
+    return JU_LIKELY(reg < JU_MAX_REGISTERS && builder->cpu->register_names[reg]) ||
+           JU_REFUSE(builder, JU_ERR_ARGUMENT, "unknown register %u on %s", reg,
+                     builder->cpu->name);
+}
+
+static inline bool ju_check_offset(ju_builder *builder, size_t offset) {
+    return JU_LIKELY(offset == (uint32_t)offset) ||
+           JU_REFUSE(builder, JU_ERR_LIMIT, "offset %zu is above JU_MAX_OFFSET", offset);
+}
 
 /* Makes the state that of a function's entry, and ends the current fragment's program. */
 void ju_enter_function(ju_builder *builder);
 void ju_close_fragment(ju_builder *builder);
-
-/* Moves to offset `at`. False if the builder has failed, now or earlier. */
-bool ju_advance_to(ju_builder *builder, size_t at);
-
-/* Rules at the current offset. */
-void ju_define_cfa(ju_builder *builder, ju_reg reg, int64_t offset);
-void ju_define_rule(ju_builder *builder, ju_reg reg, ju_rule_kind kind, int64_t operand);
 
 /* Takes the rules, personality and LSDA of a decoded FDE, in place of any rules so far. No more
  * rules or fragments may follow. */

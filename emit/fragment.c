@@ -1,7 +1,5 @@
 /* Parts of a function that have an FDE of their own. */
-#include "base/dwarf_constants.h"
-#include "emit/builder.h"
-#include "emit/opcodes.h"
+#include "emit/rules.h"
 
 static ju_fragment *last_fragment(const ju_builder *builder) {
     return ju_fragment_at(builder, ju_fragment_count(builder) - 1);

@@ -10,10 +10,13 @@ static size_t begin_frame_record(ju_writer *out, size_t id) {
 }
 
 /* Zeros are DW_CFA_nop. */
-static void end_frame_record(ju_writer *out, size_t start, const ju_fde *frame, ju_extent program) {
+static size_t end_frame_record(ju_writer *out, size_t start, const ju_fde *frame,
+                               ju_extent program) {
+    size_t program_at = out->size;
     ju_put_bytes(out, (const uint8_t *)frame->section.bytes + program.offset, program.size);
     ju_put_padding(out, start, frame->cie.address_size);
     ju_patch_uint(out, start, out->size - start - 4, 4);
+    return program_at;
 }
 
 static void put_letter_if(ju_writer *out, bool present, char letter) {
@@ -25,7 +28,7 @@ static unsigned absolute_encoding(ju_encoded_pointer pointer) {
     return pointer.indirect ? DW_EH_PE_indirect : DW_EH_PE_absptr;
 }
 
-void ju_put_cie(ju_writer *out, const ju_fde *frame, unsigned address_encoding) {
+size_t ju_put_cie(ju_writer *out, const ju_fde *frame, unsigned address_encoding) {
     const ju_cie *cie = &frame->cie;
     bool has_personality = cie->personality.value;
     bool has_lsda = frame->lsda.value;
@@ -51,11 +54,11 @@ void ju_put_cie(ju_writer *out, const ju_fde *frame, unsigned address_encoding) 
     if (has_lsda)
         ju_put_u8(out, absolute_encoding(frame->lsda));
     ju_put_u8(out, address_encoding);
-    end_frame_record(out, start, frame, cie->program);
+    return end_frame_record(out, start, frame, cie->program);
 }
 
-void ju_put_fde(ju_writer *out, const ju_fde *frame, size_t cie_offset, unsigned address_encoding,
-                uint64_t out_address) {
+size_t ju_put_fde(ju_writer *out, const ju_fde *frame, size_t cie_offset, unsigned address_encoding,
+                  uint64_t out_address) {
     size_t word = frame->cie.address_size;
     size_t start = begin_frame_record(out, out->size + JU_FDE_CIE_POINTER - cie_offset);
     bool relative = address_encoding != DW_EH_PE_absptr;
@@ -64,7 +67,7 @@ void ju_put_fde(ju_writer *out, const ju_fde *frame, size_t cie_offset, unsigned
     size_t lsda_size = frame->lsda.value ? word : 0;
     ju_put_u8(out, (unsigned)lsda_size);
     ju_put_uint(out, frame->lsda.value, lsda_size);
-    end_frame_record(out, start, frame, frame->program);
+    return end_frame_record(out, start, frame, frame->program);
 }
 
 static ju_status detach_program(ju_writer *bytes, const ju_fde *frame, ju_extent *program,
@@ -87,7 +90,7 @@ static ju_status detach_program(ju_writer *bytes, const ju_fde *frame, ju_extent
                 ju_reader_fail(&reader, JU_ERR_LIMIT, at,
                                "a location is too far into its function");
             else
-                ju_put_advance(bytes, delta / unit);
+                ju_put_advance(bytes, (uint32_t)(delta / unit));
             location = instruction.operand;
         } else if (instruction.action != JU_CFI_NOTHING) {
             location += instruction.action == JU_CFI_ADVANCE ? instruction.operand : 0;

@@ -1,27 +1,24 @@
 /* What prologue and epilogue instructions do to the rules. */
-#include "base/dwarf_constants.h"
-#include "emit/builder.h"
+#include "emit/rules.h"
 
-#include <inttypes.h>
-
-static bool begin_register_step(ju_builder *builder, size_t at, ju_reg reg) {
+JU_INLINE bool begin_register_step(ju_builder *builder, size_t at, ju_reg reg) {
     return ju_advance_to(builder, at) && ju_check_register(builder, reg);
 }
 
-static bool check_distance(ju_builder *builder, int64_t distance) {
+JU_INLINE bool check_distance(ju_builder *builder, int64_t distance) {
     return distance == (int32_t)distance ||
            JU_REFUSE(builder, JU_ERR_LIMIT, "stack distance %" PRId64 " does not fit in 32 bits",
                      distance);
 }
 
-static void set_stack_depth(ju_builder *builder, int64_t depth) {
+JU_INLINE void set_stack_depth(ju_builder *builder, int64_t depth) {
     builder->state.depth = depth;
     if (builder->state.cfa_register == builder->cpu->sp)
         ju_define_cfa(builder, builder->cpu->sp, depth);
 }
 
 /* A frame pointer that has its caller's value again no longer finds this frame. */
-static void release_register(ju_builder *builder, ju_reg reg) {
+JU_INLINE void release_register(ju_builder *builder, ju_reg reg) {
     if (builder->state.cfa_register == reg)
         ju_define_cfa(builder, builder->cpu->sp, builder->state.depth);
     ju_define_rule(builder, reg, JU_RULE_UNSPECIFIED, 0);

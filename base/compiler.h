@@ -8,7 +8,6 @@
 
 #define JU_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define JU_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define JU_INLINE static inline __attribute__((always_inline))
 #define JU_NOINLINE __attribute__((noinline))
 #define JU_COLD __attribute__((cold, noinline))
 #define JU_HIDDEN __attribute__((visibility("hidden")))
@@ -21,6 +20,14 @@
 /* For reads that sanitizers would report though they are meant: of stack slots, and of recycled
  * memory whose owner is checked afterwards. */
 #define JU_UNCHECKED_READS __attribute__((no_sanitize("address", "thread")))
+
+/* gcc would poison an inlined function's locals in a JU_UNCHECKED_READS caller, and leave them so.
+ */
+#ifdef __SANITIZE_ADDRESS__
+#define JU_INLINE static inline __attribute__((always_inline, no_sanitize("address")))
+#else
+#define JU_INLINE static inline __attribute__((always_inline))
+#endif
 
 #if defined(__SANITIZE_THREAD__)
 #define JU_THREAD_SANITIZER 1

@@ -129,6 +129,7 @@ static _Unwind_Reason_Code stop_at_caller(int version, _Unwind_Action actions,
 }
 
 static void start_forced_unwind(carrier *used) {
+    ju_before_dropping_frames();
     _Unwind_ForcedUnwind(&used->header, stop_at_caller, used);
     take_over_from_system(used); /* it could not: no unwinder can run this frame's cleanups */
 }

@@ -172,6 +172,7 @@ void ju_system_landed(struct _Unwind_Exception *native, const ju_registers *fram
 }
 
 static void resume_system_unwinder(struct _Unwind_Exception *native) {
+    ju_before_dropping_frames();
     _Unwind_Resume(native);
 }
 

@@ -8,12 +8,8 @@ JU_NOINLINE uint64_t ju_pushed_arguments(const ju_walk *walk) {
     return ju_find_row(walk, &code, &row) == JU_OK ? row.args_size : 0;
 }
 
-/* A program built with AddressSanitizer must forget the frames that are dropped. */
-__attribute__((weak)) void __asan_handle_no_return(void);
-
 static _Noreturn void jump_to_registers(const ju_registers *registers) {
-    if (JU_UNLIKELY(__asan_handle_no_return))
-        __asan_handle_no_return();
+    ju_before_dropping_frames();
     ju_host_jump(registers);
 }
 

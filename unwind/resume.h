@@ -4,6 +4,14 @@
 
 #include "unwind/walk.h"
 
+__attribute__((weak)) void __asan_handle_no_return(void);
+
+/* A program built with AddressSanitizer must forget the frames that are dropped. */
+static inline void ju_before_dropping_frames(void) {
+    if (JU_UNLIKELY(__asan_handle_no_return))
+        __asan_handle_no_return();
+}
+
 uint64_t ju_pushed_arguments(const ju_walk *walk);
 
 /* The frame's sp as its handlers see it: without the arguments that it has pushed. */

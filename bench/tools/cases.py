@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from model import SOME_SIZES, Case, Contender, Limit
+from model import Case, Contender, Limit
 
 
 def worker(name: str, measure: str, options: str) -> Contender:
@@ -12,7 +12,7 @@ def worker(name: str, measure: str, options: str) -> Contender:
 def switched_on(name: str, measure: str, tool: str, options: str = "") -> Case:
     ours = worker("jitunwind", measure, f"tool={tool} {options}")
     off = worker("all tools off", measure, options)
-    return Case(f"tools/{name}", ours, [off], sizes=SOME_SIZES, samples=3)
+    return Case(f"tools/{name}", ours, [off], sizes=(1_000, 100_000), samples=3)
 
 
 def debugged(debugger: str) -> list[Case]:

@@ -139,12 +139,7 @@ static void the_cfa_starts_on_the_stack_if_given(void **state) {
 
 static void failures_give_their_offset(void **state) {
     (void)state;
-    static const struct {
-        const char *bytes;
-        ju_status status;
-        size_t offset;
-        const char *reason;
-    } cases[] = {
+    static const bad_sample cases[] = {
         {"", JU_ERR_MALFORMED, 0, "too few"},
         {"31 22", JU_ERR_MALFORMED, 1, "too few"},
         {"31 32 17", JU_ERR_MALFORMED, 2, "too few"},

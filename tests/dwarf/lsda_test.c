@@ -162,12 +162,7 @@ static void reads_monos_older_layout(void **state) {
 
 static void malformed_lsdas_give_their_offset(void **state) {
     (void)state;
-    static const struct {
-        const char *bytes;
-        ju_status status;
-        size_t offset;
-        const char *reason;
-    } cases[] = {
+    static const bad_sample cases[] = {
         {"9b w:8 ff 01 00", JU_ERR_UNSUPPORTED, 0, "indirect"},
         {"ff 01 02 01 00", JU_ERR_MALFORMED, 1, "encoding of types"},
         {"ff 63 02 01 00", JU_ERR_MALFORMED, 1, "encoding of types"},

@@ -125,12 +125,7 @@ static void iteration_passes_cies_and_stops_at_a_terminator_or_the_end(void **st
 
 static void malformed_records_give_their_offset(void **state) {
     (void)state;
-    static const struct {
-        const char *bytes;
-        ju_status status;
-        size_t offset;
-        const char *reason;
-    } cases[] = {
+    static const bad_sample cases[] = {
         {X64_CIE "w:40 ^", JU_ERR_TRUNCATED, 18, "record runs past"},
         {X64_CIE "w:ffffffff q:ffffffffffffffff", JU_ERR_TRUNCATED, 18, "record runs past"},
         {X64_CIE "{ ^ q:1000 }", JU_ERR_TRUNCATED, 34, "field runs past"},

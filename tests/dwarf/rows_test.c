@@ -107,12 +107,7 @@ static bool accept_row(void *context, const ju_row *row) {
 
 static void malformed_programs_give_their_offset(void **state) {
     (void)state;
-    static const struct {
-        const char *program;
-        ju_status status;
-        size_t offset;
-        const char *reason;
-    } cases[] = {
+    static const bad_sample cases[] = {
         {"00 17", JU_ERR_MALFORMED, 1, "unknown call frame opcode"},
         {"1c", JU_ERR_MALFORMED, 0, "unknown call frame opcode"}, /* private to Mono */
         {"2d", JU_ERR_MALFORMED, 0, "unknown call frame opcode"}, /* only on AArch64 */
@@ -130,7 +125,7 @@ static void malformed_programs_give_their_offset(void **state) {
          "too many"},
     };
     for (size_t i = 0; i < SAMPLE_COUNT(cases); i++) {
-        ju_fde fde = fde_with(cases[i].program);
+        ju_fde fde = fde_with(cases[i].bytes);
         ju_row row;
         ju_decode_error error;
         check_error(ju_each_row(&fde, accept_row, NULL, &error), &error, cases[i].status,

@@ -32,6 +32,13 @@ const char *rules_of(const ju_fde *fde);
 /* Fails the test unless ju_row_at gives each row of ju_each_row, at both its ends. Counts them. */
 size_t check_row_at(const ju_fde *fde);
 
+typedef struct bad_sample {
+    const char *bytes;
+    ju_status status;
+    size_t offset;
+    const char *reason;
+} bad_sample;
+
 /* `reason` is a part of the error's. */
 void check_error(ju_status returned, const ju_decode_error *error, ju_status status, size_t offset,
                  const char *reason);

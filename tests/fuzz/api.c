@@ -153,10 +153,8 @@ static void drop_functions(ju_handle handle) {
             functions[i] = functions[--function_count];
 }
 
-static void register_one(void) {
+static void register_at(uintptr_t code, size_t size) {
     const ju_handle undecided = UINT64_MAX;
-    uintptr_t code = take_address();
-    size_t size = take_size();
     model_function *function = finish_description(code, size);
     function->handle = undecided;
     ju_status status = ju_register(builder, "f", (void *)code, size, &function->id);
@@ -166,6 +164,19 @@ static void register_one(void) {
         drop_functions(undecided);
     else
         function->handle = function->id;
+}
+
+static void register_one(void) {
+    uintptr_t code = take_address();
+    register_at(code, take_size());
+}
+
+/* Close neighbours, which fill and split the table's nodes. */
+static void register_run(void) {
+    uintptr_t code = take_address();
+    size_t size = 1 + take() % 16;
+    for (unsigned left = take() % 64; left-- && function_count < MOST_FUNCTIONS; code += size)
+        register_at(code, size);
 }
 
 static void add_to_batch(void) {
@@ -268,7 +279,9 @@ static void check_address(uintptr_t address) {
         }
     }
     FUZZ_CHECK(is_found == is_expected);
-    FUZZ_CHECK((ju_lookup_next(address, &next) ? next.start : UINTPTR_MAX) == next_start);
+    /* Not always, as listing scans the empty space too. */
+    if (take() & 1)
+        FUZZ_CHECK((ju_lookup_next(address, &next) ? next.start : UINTPTR_MAX) == next_start);
 }
 
 static void check_function(const model_function *function) {
@@ -296,7 +309,7 @@ static void look_up(void) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static void (*const operations[])(void) = {
         add_rule,       add_fragment,  add_clause, add_hole,   register_one, add_to_batch,
-        register_batch, replace_batch, move_one,   remove_one, look_up};
+        register_batch, replace_batch, move_one,   remove_one, look_up,      register_run};
     if (!space)
         space = (uintptr_t)mmap(NULL, SPACE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     input = data;

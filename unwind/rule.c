@@ -6,12 +6,12 @@ static bool compact_saves(const ju_cpu *cpu, const ju_row *row, ju_reg return_co
     ju_register_set specified = {{row->specified[0], row->specified[1]}};
     ju_set_remove(&specified, return_column);
     for (ju_reg reg; ju_set_take(&specified, &reg);) {
-        bool preserved = ju_set_has(&cpu->callee_saved, reg);
-        if (row->kind[reg] == (preserved ? JU_RULE_SAME_VALUE : JU_RULE_UNDEFINED) &&
-            reg != cpu->sp)
-            continue;
+        ju_rule_kind kind = row->kind[reg];
         int32_t offset = row->operand[reg];
-        if (row->kind[reg] != JU_RULE_OFFSET || !preserved || ju_high_half(cpu, reg) ||
+        bool preserved = ju_set_has(&cpu->callee_saved, reg);
+        if (kind == (preserved ? JU_RULE_SAME_VALUE : JU_RULE_UNDEFINED) && reg != cpu->sp)
+            continue;
+        if (kind != JU_RULE_OFFSET || !preserved || ju_high_half(cpu, reg) ||
             rule->save_count == JU_MOST_SAVES || offset <= -FURTHEST_SAVE ||
             offset >= FURTHEST_SAVE || offset == rule->return_offset)
             return false;

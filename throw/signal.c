@@ -65,6 +65,18 @@ static uintptr_t distance_to_own_stack(const ucontext_t *context, uintptr_t sp, 
     return ju_readable_size(high + distance - room, room) == room ? distance : 0;
 }
 
+/* The copy's pointers to registers within the frame follow it. */
+static JU_UNCHECKED_READS void copy_signal_frame(uintptr_t context, uintptr_t low, uintptr_t high,
+                                                 uintptr_t distance) {
+    for (uintptr_t at = low; at < high; at += sizeof(uintptr_t))
+        *(volatile uintptr_t *)ju_pointer(at + distance) = ju_stack_word(at);
+    for (const ju_context_run *run = JU_HOST_CPU.context_runs; run->count; run++) {
+        uintptr_t target = run->pointer ? *context_word(context, run->pointer) : 0;
+        if (target >= low && target + run->offset + (size_t)run->count * run->stride <= high)
+            *context_word(context + distance, run->pointer) = target + distance;
+    }
+}
+
 JU_UNCHECKED_READS void ju_throw_after_signal(const ju_runtime *runtime, void *object,
                                               ju_trace *trace, void *siginfo, void *ucontext,
                                               unsigned flags) {
@@ -88,6 +100,6 @@ JU_UNCHECKED_READS void ju_throw_after_signal(const ju_runtime *runtime, void *o
                               (uintptr_t)cpu->sigreturns->code}};
     swap_context_words(context, pending.replaced);
     *(pending_throw *)siginfo = pending;
-    for (uintptr_t at = low; distance && at < high; at += sizeof(uintptr_t))
-        *(volatile uintptr_t *)ju_pointer(at + distance) = ju_stack_word(at);
+    if (distance)
+        copy_signal_frame(context, low, high, distance);
 }

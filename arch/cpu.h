@@ -70,6 +70,7 @@ typedef struct ju_cpu {
     int8_t data_align;
     bool call_pushes_return_address;
     bool signs_return_addresses;
+    bool first_register_is_zero;
     uint8_t landing[2];           /* the registers that a catch or pad receives */
     uint16_t red_zone;            /* bytes below sp that belong to the running function */
     ju_register_set callee_saved; /* without sp and the return column */

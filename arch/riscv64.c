@@ -32,6 +32,7 @@ const ju_cpu ju_cpu_riscv64 = {
     .return_column = JU_RV_RA,
     .code_align = 2,
     .data_align = -8,
+    .first_register_is_zero = true,
     .landing = {JU_RV_X0 + 10, JU_RV_X0 + 11},
     .callee_saved = {{RV_SAVED_BANK(JU_RV_X0) | RV_SAVED_BANK(JU_RV_F0)}},
     .register_names = {"zero", "ra",  "sp",   "gp",  "tp",  "t0",  "t1",  "t2",  "s0",   "s1",

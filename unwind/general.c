@@ -10,14 +10,7 @@ typedef struct caller_frame {
 } caller_frame;
 
 static ju_status read_walk_register(void *context, ju_reg reg, uint64_t *value) {
-    const ju_walk *walk = context;
-    if (ju_is_pc_column(walk->cpu, reg)) /* the rules of PLT stubs read it */
-        *value = walk->registers.pc;
-    else if (ju_set_has(&walk->known, reg))
-        *value = walk->registers.value[reg];
-    else
-        return JU_ERR_NO_VALUE;
-    return JU_OK;
+    return ju_walk_register(context, reg, value);
 }
 
 static ju_status read_walk_memory(void *context, uint64_t address, size_t size, uint64_t *value) {
@@ -46,7 +39,7 @@ static JU_UNCHECKED_READS void reload_kept_register(ju_walk *walk) {
 
 static ju_status set_cfa(ju_walk *walk, ju_reg reg, int64_t offset) {
     uint64_t base;
-    ju_status status = read_walk_register(walk, reg, &base);
+    ju_status status = ju_walk_register(walk, reg, &base);
     walk->cfa = status ? 0 : (base + (uint64_t)offset) & ju_word_mask(walk->cpu);
     return status;
 }
@@ -93,9 +86,9 @@ static ju_status recover_register(ju_walk *walk, const ju_fde *fde, const ju_row
         status = evaluate_in_frame(walk, fde, row->operand[reg], &walk->cfa, value);
     } else {
         ju_reg source = kind == JU_RULE_REGISTER ? (ju_reg)row->operand[reg] : reg;
-        status = ju_set_has(&walk->known, source) ? JU_OK : JU_ERR_NO_VALUE;
-        *value = status ? 0 : walk->registers.value[source];
-        *location = status ? 0 : walk->location[source];
+        status = ju_is_pc_column(walk->cpu, source) ? JU_ERR_NO_VALUE
+                                                    : ju_walk_register(walk, source, value);
+        *location = ju_set_has(&walk->known, source) ? walk->location[source] : 0;
     }
     if (status == JU_OK && (kind == JU_RULE_OFFSET || kind == JU_RULE_EXPRESSION)) {
         *location = *value;

@@ -46,13 +46,7 @@ static ju_status missing_register(const ju_walk *walk, ju_reg reg) {
 
 ju_status ju_get_register(const ju_cursor *cursor, ju_reg reg, uint64_t *value) {
     const ju_walk *walk = ju_const_walk_of(cursor);
-    if (ju_set_has(&walk->known, reg))
-        *value = walk->registers.value[reg];
-    else if (ju_is_pc_column(walk->cpu, reg))
-        *value = walk->registers.pc;
-    else
-        return missing_register(walk, reg);
-    return JU_OK;
+    return ju_walk_register(walk, reg, value) ? missing_register(walk, reg) : JU_OK;
 }
 
 ju_status ju_get_register_location(const ju_cursor *cursor, ju_reg reg, uint64_t *address) {

@@ -122,6 +122,18 @@ static inline uint64_t ju_walk_instruction(const ju_walk *walk) {
     return ju_instruction_of(walk->registers.pc, walk->pc_is_return);
 }
 
+static inline ju_status ju_walk_register(const ju_walk *walk, ju_reg reg, uint64_t *value) {
+    if (reg == 0 && walk->cpu->first_register_is_zero)
+        *value = 0;
+    else if (ju_set_has(&walk->known, reg))
+        *value = walk->registers.value[reg];
+    else if (ju_is_pc_column(walk->cpu, reg)) /* the rules of PLT stubs read it */
+        *value = walk->registers.pc;
+    else
+        return JU_ERR_NO_VALUE;
+    return JU_OK;
+}
+
 static inline ju_function_id ju_walk_function(const ju_walk *walk) {
     return (walk->code.rule.flags & JU_STEP_KIND_MASK) == JU_FRAME_NATIVE ? 0 : walk->code.stamp;
 }

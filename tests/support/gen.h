@@ -91,6 +91,10 @@ ju_reg gen_frame_pointer(const gen *g);
 /* A slot's distance from sp, outside gen_push. It is the same in every frame. */
 int32_t gen_slot_offset(const gen *g, int slot);
 
+/* Where the host's headers put a register, or GEN_PC, in a ucontext_t; NULL if it has no place. */
+#define GEN_PC JU_MAX_REGISTERS
+const void *gen_in_context(const void *ucontext, ju_reg reg);
+
 /* ---- Operands: one word each ---- */
 
 typedef enum gen_operand_kind {

@@ -1,4 +1,5 @@
 /* What is particular to C++ exceptions and forced unwinds. handlers.c has what they share. */
+#include "tests/support/signal_frames.h"
 #include "tests/throw/harness.h"
 
 #include <pthread.h>
@@ -117,6 +118,10 @@ TEST(pthread_exit_runs_only_cleanups) {
 }
 
 TEST(cancellation_runs_only_cleanups) {
+    if (!system_unwinder_crosses_signals()) {
+        print_message(SYSTEM_STOPS_AT_SIGNALS);
+        skip();
+    }
     assert_int_equal(sem_init(&waiting, 0, 0), 0);
     pthread_t thread = start_forced_program(wait_for_cancellation);
     assert_int_equal(sem_wait(&waiting), 0);

@@ -1,0 +1,27 @@
+#include "tests/support/signal_frames.h"
+
+#include <signal.h>
+#include <unwind.h>
+
+static volatile sig_atomic_t crossed;
+
+static _Unwind_Reason_Code note_interrupted_frame(struct _Unwind_Context *context, void *unused) {
+    (void)unused;
+    int is_exact = 0;
+    _Unwind_GetIPInfo(context, &is_exact);
+    crossed |= is_exact;
+    return _URC_NO_REASON;
+}
+
+static void try_to_cross(int number) {
+    (void)number;
+    _Unwind_Backtrace(note_interrupted_frame, NULL);
+}
+
+bool system_unwinder_crosses_signals(void) {
+    struct sigaction old;
+    sigaction(SIGURG, &(struct sigaction){.sa_handler = try_to_cross}, &old);
+    raise(SIGURG);
+    sigaction(SIGURG, &old, NULL);
+    return crossed;
+}

@@ -28,11 +28,14 @@ JU_INLINE void ju_open_clauses(ju_frame_clauses *clauses, const ju_record *recor
     clauses->start_range = flags & JU_RECORD_CALLED ? (uint32_t)JU_LOAD(record->size) : UINT32_MAX;
 }
 
+JU_INLINE bool ju_frame_owns(const ju_frame_clauses *clauses, const ju_clause *clause) {
+    return clause->try_start - clauses->lowest_start < clauses->start_range;
+}
+
 JU_INLINE const ju_clause *ju_next_frame_clause(ju_frame_clauses *clauses) {
     const ju_clause *clause;
     while ((clause = ju_next_clause(&clauses->search)) &&
-           (clause->id < clauses->from ||
-            clause->try_start - clauses->lowest_start >= clauses->start_range))
+           (clause->id < clauses->from || !ju_frame_owns(clauses, clause)))
         continue;
     return clause;
 }

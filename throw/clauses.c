@@ -40,7 +40,8 @@ static JU_NOINLINE void leave_pads(const ju_dispatch *dispatch, const ju_walk *w
     ju_search_clauses(&clauses, ju_walk_record(walk), ju_walk_instruction(walk), 0);
     for (uint32_t i = 0; i < clauses.search.clauses.count; i++) {
         const ju_clause *clause = &ju_detail_clauses(clauses.search.detail)[i];
-        if (!(clause->flags & JU_CLAUSE_PAD) || !ju_handler_holds(clause, clauses.search.offset) ||
+        if (!(clause->flags & JU_CLAUSE_PAD) || !ju_frame_owns(&clauses, clause) ||
+            !ju_handler_holds(clause, clauses.search.offset) ||
             ju_handler_holds(clause, destination))
             continue;
         running_pad *pad = ju_slot_of(walk, clause);

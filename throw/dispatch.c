@@ -26,7 +26,7 @@ typedef struct handler_search {
 
 /* Returns whether the walk has yet to arrive at its frame. */
 JU_INLINE bool rewind_registers(ju_walk *walk, ju_origin origin) {
-    if (JU_UNLIKELY(!origin.caller)) {
+    if (JU_UNLIKELY(origin.walk)) {
         *walk = *origin.walk;
         return false;
     }

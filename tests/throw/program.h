@@ -90,11 +90,11 @@ typedef struct program_options {
 /* One program at a time is loaded. Its functions are "f0", "f1"... in the order of the text. The
  * result runs it. */
 typedef void program_entry(void);
-program_entry *load_program(const node *program, const program_options *options);
+program_entry *load_program(const node *program, const program_options *chosen);
 void unload_program(void);
 
 /* Loads, runs and unloads, with a ju_thread attached, and gives the events. */
-const char *run_program(const char *text, const program_options *options);
+const char *run_program(const char *text, const program_options *chosen);
 
 /* Writes a random program that catches all that it throws. C++ frames catch only if asked to. */
 void write_random_program(char *text, size_t size, uint64_t seed, bool cxx_catches);

@@ -186,12 +186,12 @@ static void schedule_funclet(function *f, clause *c) {
 /* ---- Statements ---- */
 
 static void add_hole(function *f, const node *statement, size_t start) {
-    unsigned index = f->clause_count - 1;
-    while (f->clauses[index].statement != statement)
-        index--;
-    if (f->hole_count == MAX_CLAUSES)
+    unsigned count = f->clause_count;
+    while (count > 0 && f->clauses[count - 1].statement != statement)
+        count--;
+    if (count == 0 || f->hole_count == MAX_CLAUSES)
         abort();
-    f->holes[f->hole_count++] = (struct hole){index, start, f->g->size};
+    f->holes[f->hole_count++] = (struct hole){count - 1, start, f->g->size};
 }
 
 static clause *begin_clause(function *f, const node *n) {

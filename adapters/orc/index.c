@@ -3,7 +3,7 @@
 #include "jitunwind/orc.h"
 
 #include "adapters/orc/error.h"
-#include "jitunwind/import.h"
+#include "adapters/orc/publish.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -59,16 +59,10 @@ static bool find_foreign_fde(void *code, ju_fde *fde) {
     return ju_decode_fde(&section, offset, fde, NULL) == JU_OK && fde->start == (uintptr_t)code;
 }
 
-static const char *given_name(void *context, uint64_t start, void **user_data) {
-    (void)start;
-    (void)user_data;
-    return context;
-}
-
 /* Trying is the only test that is safe against another thread adding the same function. */
 static ju_status register_once(const ju_fde *fde, const char *name, ju_handle *handle) {
     ju_batch *batch = ju_batch_new(JU_BATCH_INDEX_ONLY);
-    ju_import_fde(batch, fde, &(ju_import_options){.name = given_name, .context = (void *)name});
+    ju_orc_import_named(batch, fde, name);
     ju_status status = ju_register_batch(batch, handle);
     ju_batch_free(batch);
 

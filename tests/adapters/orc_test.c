@@ -99,6 +99,21 @@ static void sections_of_one_name_are_told_apart(void **state) {
     assert_string_equal(name_at(lljit_lookup(jit, "a")), "a");
 }
 
+/* Which makes them one table to the system unwinder. A private function has no symbol. */
+static void the_functions_of_a_module_touch(void **state) {
+    (void)state;
+    lljit_add(jit,
+              IR_FORWARDER("a", "b") IR_CALLER("private", "b", "noinline") IR_CALLER("", "c", ""));
+    char *code = lljit_lookup(jit, "a");
+    const char *const names[] = {"a", "", "c"};
+    for (size_t i = 0; i < 3; i++) {
+        ju_function function;
+        assert_true(ju_lookup(ju_exact_pc(code), &function));
+        assert_string_equal(function.name, names[i]);
+        code += function.size;
+    }
+}
+
 static void modules_that_need_each_other_link(void **state) {
     (void)state;
     lljit_add(jit, IR_DECLARE("b1") IR_FORWARDER("a1", "b1") IR_CALLER("", "a2", ""));
@@ -339,6 +354,7 @@ int main(void) {
         cmocka_unit_test_teardown(position_independent_modules_find_their_personality, dispose_jit),
         WITH_JIT(nobody_else_registers),
         WITH_JIT(sections_of_one_name_are_told_apart),
+        WITH_JIT(the_functions_of_a_module_touch),
         WITH_JIT(modules_that_need_each_other_link),
         WITH_JIT(a_function_that_cannot_throw_can_be_walked),
         WITH_JIT(a_function_without_an_fde_is_named_and_ends_a_walk),

@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "jitinfo/record.h"
 #include "jitinfo/shape.h"
+#include "register/nongnu.h"
 #include "register/unwinders.h"
 
 #include <stdlib.h>
@@ -13,7 +14,8 @@ typedef struct system_table {
     uint64_t holders; /* a bit for each unwinder that has it */
     uintptr_t start;  /* the span that unwinders were told */
     uintptr_t end;
-    size_t size;
+    ju_nongnu_entry *nongnu;
+    uint32_t size;
     bool is_repair;
     bool is_abandoned;
     alignas(uintptr_t) uint8_t bytes[];
@@ -60,7 +62,7 @@ static system_table *push_table(system_table **list, const void *bytes, size_t s
     system_table *table = ju_pool_allocate(sizeof *table + size);
     if (!table)
         return NULL;
-    *table = (system_table){.next = *list, .start = start, .end = end, .size = size};
+    *table = (system_table){.next = *list, .start = start, .end = end, .size = (uint32_t)size};
     memcpy(table->bytes, bytes, size);
     *list = table;
     return table;
@@ -99,8 +101,13 @@ static size_t sort_batch(uint32_t first) {
     return count;
 }
 
+/* CIE pointers have 31 bits, and so have nongnu libunwind's offsets in the code. */
+static bool has_room(const ju_writer *table, uintptr_t span, const ju_record *next) {
+    enum { LARGEST_TABLE = 1 << 30 };
+    return !span || (table->size < LARGEST_TABLE && span + JU_LOAD(next->size) <= INT32_MAX);
+}
+
 static bool build_tables(system_table **list, uint32_t first, uintptr_t distance) {
-    enum { LARGEST_TABLE = 1 << 30 }; /* CIE pointers have 31 bits */
     size_t count = sort_batch(first);
     const ju_record **records = JU_ITEMS(serving.sorted, const ju_record *);
     ju_writer *out = &serving.bytes;
@@ -109,8 +116,8 @@ static bool build_tables(system_table **list, uint32_t first, uintptr_t distance
         uintptr_t end = start;
         size_t cie_at = 0;
         ju_writer_clear(out);
-        for (;
-             i < count && JU_LOAD(records[i]->start) + distance == end && out->size < LARGEST_TABLE;
+        for (; i < count && JU_LOAD(records[i]->start) + distance == end &&
+               has_room(out, end - start, records[i]);
              i++) {
             put_record_frame(out, records[i], end, &cie_at);
             end += JU_LOAD(records[i]->size);
@@ -150,8 +157,10 @@ static uint8_t *cut_to_key(system_table *repair, fde_range *whole) {
 /* After a removal, libgcc 13 and 14 keep a stale separator in their b-tree, and cannot find the
  * part of a new range that lies beyond it. So that part is registered again, from a copy of the
  * table. libgcc takes its key once but reads the FDE at each lookup, so the cut can then be undone.
+ * Once these ranges share a leaf it can only remove the lowest, so they are listed in that order.
  */
-static bool repair_lost_tail(system_table **list, const system_table *table, unsigned number) {
+static bool repair_lost_tail(system_table *table, unsigned number) {
+    system_table **list = &table->next;
     const ju_unwinder_calls *calls = &ju_unwinders.entries[number].calls;
     uintptr_t found = table->start;
     while (!ju_unwinder_finds(calls, table->end - 1) && ju_unwinder_finds(calls, found)) {
@@ -171,6 +180,7 @@ static bool repair_lost_tail(system_table **list, const system_table *table, uns
         if (fde)
             set_fde_range(fde, whole);
         found = lost;
+        list = &repair->next;
     }
     return true;
 }
@@ -181,11 +191,17 @@ static bool give_tables(system_table **list) {
         for (uint64_t lacking = table->is_repair ? 0 : ju_unwinders.served & ~table->holders;
              lacking;) {
             unsigned number = ju_take_lowest_bit(&lacking);
+            if (number == JU_NONGNU_UNWINDER) {
+                table->nongnu = ju_nongnu_add(table->bytes, table->start, table->end);
+                table->holders |= (uint64_t)(table->nongnu != NULL) << number;
+                complete &= table->nongnu != NULL;
+                continue;
+            }
             const ju_unwinder *unwinder = &ju_unwinders.entries[number];
             call_with_table(unwinder, unwinder->calls.add, table);
             table->holders |= (uint64_t)1 << number;
             if (unwinder->routes & JU_ROUTE_REUSE_REPAIR)
-                complete &= repair_lost_tail(list, table, number);
+                complete &= repair_lost_tail(table, number);
         }
     }
     return complete;
@@ -199,9 +215,12 @@ static void take_tables(system_table **list, bool keep) {
         if (table->is_repair && table->holders)
             cut_to_key(table, &whole);
         while (table->holders) {
-            const ju_unwinder *unwinder =
-                &ju_unwinders.entries[ju_take_lowest_bit(&table->holders)];
-            call_with_table(unwinder, unwinder->calls.remove, table);
+            unsigned number = ju_take_lowest_bit(&table->holders);
+            const ju_unwinder *unwinder = ju_unwinders.entries + number;
+            if (number == JU_NONGNU_UNWINDER)
+                ju_nongnu_remove(table->nongnu);
+            else
+                call_with_table(unwinder, unwinder->calls.remove, table);
         }
         if (keep && !table->is_repair) {
             list = &table->next;
@@ -300,6 +319,7 @@ void ju_stop_serving(void) {
 }
 
 bool ju_forget_system_tables(void) {
+    ju_forget_nongnu();
     ju_writer_free(&serving.sorted);
     ju_writer_free(&serving.bytes);
     return !serving.has_abandoned;

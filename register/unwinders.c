@@ -1,17 +1,13 @@
 #include "register/unwinders.h"
 
 #include "base/error.h"
+#include "base/loader.h"
 #include "base/lock.h"
 #include "register/accel.h"
+#include "register/nongnu.h"
 #include "register/self_test.h"
 #include "register/system_table.h"
 #include "throw/personality.h"
-
-#include <dlfcn.h>
-
-/* Weak, so that a static program does not link the dynamic loader for our sake. */
-#pragma weak dlopen
-#pragma weak dlsym
 
 void ju_bound_register_frame(void *table) __asm__("__register_frame");
 void ju_bound_deregister_frame(void *table) __asm__("__deregister_frame");
@@ -39,7 +35,7 @@ static ju_unwinder *note_unwinder(ju_unwinder_calls calls) {
 }
 
 static unsigned all_routes(void) {
-    unsigned routes = 0;
+    unsigned routes = ju_unwinders.served >> JU_NONGNU_UNWINDER ? JU_ROUTE_NONGNU : 0;
     for (size_t i = 0; i < JU_MAX_UNWINDERS; i++)
         routes |= ju_unwinders.entries[i].routes;
     return routes;
@@ -83,9 +79,7 @@ static ju_status serve_new_unwinders(void) {
     return ju_serve_all_batches(ju_unwinders.served != served_before);
 }
 
-static ju_unwinder_calls calls_of_library(const char *name, int mode) {
-    /* The handle is kept: frames stay registered with the library. */
-    void *library = dlopen(name, RTLD_NOW | mode);
+static ju_unwinder_calls calls_of_library(void *library) {
     if (!library)
         return (ju_unwinder_calls){0};
     return (ju_unwinder_calls){(ju_frame_registrar *)dlsym(library, "__register_frame"),
@@ -116,15 +110,26 @@ static void keep_accelerator(const ju_accelerator *accelerator) {
     }
 }
 
+static void keep_nongnu(const ju_nongnu_library *library) {
+    uint64_t bit = (uint64_t)1 << JU_NONGNU_UNWINDER;
+    if (process_is_exiting || !ju_start_nongnu(library) || (ju_unwinders.served & bit))
+        return;
+    ju_unwinders.served |= bit;
+    ju_serve_all_batches(true);
+}
+
 void ju_find_unwinders(void) {
     ju_unwinder_calls libgcc = {0};
     ju_unwinder_calls llvm = {0};
+    ju_nongnu_library nongnu_library = {0};
     const ju_accelerator *accelerator = NULL;
     ju_prime_bound_unwinder();
-    if (dlopen && dlsym && dlsym(RTLD_DEFAULT, "dlsym")) {
-        /* glibc loads libgcc_s by itself for pthread_exit, and so does any C++ plug-in. */
-        libgcc = calls_of_library("libgcc_s.so.1", 0);
-        llvm = calls_of_library("libunwind.so.1", RTLD_NOLOAD);
+    if (dlsym) {
+        /* glibc loads libgcc_s by itself for pthread_exit, and so does any C++ plug-in. The handles
+         * are kept: frames stay registered with the libraries. */
+        libgcc = calls_of_library(ju_open_library("libgcc_s.so.1", RTLD_NOW));
+        llvm = calls_of_library(ju_open_library("libunwind.so.1", RTLD_NOW | RTLD_NOLOAD));
+        nongnu_library = ju_find_nongnu();
         ju_accelerator_query *query =
             (ju_accelerator_query *)dlsym(RTLD_DEFAULT, "ju_accelerator_state");
         accelerator = query ? query() : NULL;
@@ -134,6 +139,7 @@ void ju_find_unwinders(void) {
         keep_accelerator(accelerator);
     keep_unwinder(libgcc);
     keep_unwinder(llvm);
+    keep_nongnu(&nongnu_library);
     serve_new_unwinders();
     keep_unwinder(
         (ju_unwinder_calls){ju_bound_register_frame, ju_bound_deregister_frame, ju_bound_find_fde});

@@ -29,7 +29,8 @@ typedef struct ju_unwinder {
     bool found_by_name;
 } ju_unwinder;
 
-enum { JU_MAX_UNWINDERS = 64 };
+/* In a set of unwinders, the bit after the entries' is nongnu libunwind's. */
+enum { JU_MAX_UNWINDERS = 63, JU_NONGNU_UNWINDER = JU_MAX_UNWINDERS };
 
 typedef struct ju_unwinder_list {
     ju_unwinder entries[JU_MAX_UNWINDERS];

@@ -1,13 +1,10 @@
 #include "throw/cxx.h"
 
 #include "base/compiler.h"
-
-#include <dlfcn.h>
+#include "base/loader.h"
 
 #pragma weak dladdr
 #pragma weak dlclose
-#pragma weak dlopen
-#pragma weak dlsym
 
 typedef struct cxx_thread_state {
     void *caught;
@@ -71,10 +68,10 @@ ju_exception ju_describe_native(struct _Unwind_Exception *native, const ju_runti
 static cxx_catch_calls catch_calls_for(const struct _Unwind_Exception *native) {
     cxx_catch_calls calls = {__cxa_begin_catch, __cxa_end_catch};
     Dl_info module;
-    if ((calls.begin && calls.end) || !dladdr || !dlopen ||
+    if ((calls.begin && calls.end) || !dladdr ||
         !dladdr((void *)native->exception_cleanup, &module))
         return calls;
-    void *library = dlopen(module.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+    void *library = ju_open_library(module.dli_fname, RTLD_NOW | RTLD_NOLOAD);
     if (library) {
         calls.begin = (void *(*)(void *))dlsym(library, "__cxa_begin_catch");
         calls.end = (void (*)(void))dlsym(library, "__cxa_end_catch");

@@ -1,1 +1,3 @@
 include(import.cmake)
+include(unwinders.cmake)
+include(trust.cmake)

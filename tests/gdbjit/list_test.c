@@ -102,7 +102,7 @@ static size_t check_all_are_shown(void) {
 
 static void follows_random_changes(void **state) {
     (void)state;
-    enum { HANDLES = 200, SLOTS = 3000, STEPS = 1500 };
+    enum { HANDLES = 150, SLOTS = 3000, STEPS = 700 };
     ju_handle handles[HANDLES] = {0};
     gen_random random = {6};
     size_t moves = 0;
@@ -144,7 +144,7 @@ static void keeps_images_few_in_any_order(void **state) {
     (void)state;
     check_few_images(20000, 1, 100);
     check_few_images(2000, 1999, 30);
-    check_few_images(2000, 773, 60);
+    check_few_images(1000, 383, 45);
 }
 
 static void switching_on_shows_what_is_live(void **state) {

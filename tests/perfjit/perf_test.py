@@ -156,7 +156,7 @@ class Perf(Session):
 def perf_can_record() -> bool:
     with tempfile.TemporaryDirectory() as folder:
         words = ["perf", "record", "-qN", "-e", "cpu-clock:u", "-o", f"{folder}/data", "true"]
-        return subprocess.run(words, env={"HOME": folder, "PATH": os.environ["PATH"]}).returncode == 0
+        return subprocess.run(words, env={**os.environ, "HOME": folder}).returncode == 0
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ def worker(name: str, measure: str, options: str) -> Contender:
 def switched_on(name: str, measure: str, tool: str, options: str = "") -> Case:
     ours = worker("jitunwind", measure, f"tool={tool} {options}")
     off = worker("all tools off", measure, options)
-    return Case(f"tools/{name}", ours, [off], sizes=(1_000, 100_000), samples=3)
+    sizes = (1_000, 10_000) if "shuffled" in options else (1_000, 100_000)
+    return Case(f"tools/{name}", ours, [off], sizes=sizes, samples=3)
 
 
 def debugged(debugger: str) -> list[Case]:

@@ -13,6 +13,7 @@
 
 #include <jitunwind/tools.h>
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -82,19 +83,16 @@ static double time_add(void) {
     return added / (double)population.count;
 }
 
-/* Where the debugger stops and looks the last function up. */
-__attribute__((noinline)) static void all_are_registered(uintptr_t last) {
-    __asm__ volatile("" : : "r"(last));
-}
-
 static volatile uintptr_t last_function;
 
+/* It stops with a signal. A breakpoint would make gdb search every image each time one comes, which
+ * costs the peer far more than us. */
 static int be_debugged(void) {
     if (bench_option_is("images", "each"))
         ju_disable_tools(JU_TOOL_DEBUGGER);
     add_all();
     last_function = population.functions[population.count - 1].start;
-    all_are_registered(last_function);
+    raise(SIGTRAP);
     if (bench_number("remove", 0))
         remove_all();
     return 0;
@@ -109,16 +107,15 @@ static double children_cpu_time(void) {
 
 /* The CPU time of a debugger and of this program under it. */
 static double time_session(size_t count) {
-    static const char gdb[] = "gdb -nx -batch -ex 'break all_are_registered' -ex run "
-                              "-ex 'info symbol last_function' -ex continue --args";
-    static const char lldb[] = "lldb-19 -x -b -o 'b all_are_registered' -o run "
-                               "-o 'image lookup -a last_function' -o continue --";
+    static const char gdb[] = "gdb -nx -batch -ex run -ex 'info symbol last_function' -ex c --args";
+    static const char lldb[] = "lldb-19 -x -b -o run -k 'image lookup -a last_function' -k c --";
     char command[512], name[32], line[512];
-    snprintf(command, sizeof command,
-             "%s /proc/%d/exe inside=1 size=%zu order=%s images=%s batch=%s remove=%s 2>&1",
-             bench_option_is("debugger", "lldb") ? lldb : gdb, (int)getpid(), count,
-             bench_option("order", "ascending"), bench_option("images", "merged"),
-             bench_option("batch", "0"), bench_option("remove", "0"));
+    snprintf(
+        command, sizeof command,
+        "%s /proc/%d/exe inside=1 size=%zu order=%s images=%s batch=%s remove=%s 2>&1 </dev/null",
+        bench_option_is("debugger", "lldb") ? lldb : gdb, (int)getpid(), count,
+        bench_option("order", "ascending"), bench_option("images", "merged"),
+        bench_option("batch", "0"), bench_option("remove", "0"));
     snprintf(name, sizeof name, "function_%zu ", count - 1);
     unsetenv("DEBUGINFOD_URLS");
 

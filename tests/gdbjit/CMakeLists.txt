@@ -20,7 +20,8 @@ add_library(debuggee_objects OBJECT debuggee.c)
 target_link_libraries(debuggee_objects PRIVATE ju_test_support)
 target_compile_options(debuggee_objects PRIVATE -g)
 ju_add_debuggee(debuggee jitunwind::jitunwind)
-ju_add_debuggee(debuggee_accel jitunwind::accel)
+# Like a JIT that throws, it links libgcc_s. Without that, i386 finds old copies in libc.
+ju_add_debuggee(debuggee_accel jitunwind::accel -Wl,--push-state,--no-as-needed,-lgcc_s,--pop-state)
 
 if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES "qemu")
     list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)

@@ -107,7 +107,9 @@ static void padding_is_enough_for_any_frame(void) {
         ju_add_line(g->builder, 0, 1);
         gen_write_caller(g, gen_random_frame(&random, 0));
         for (size_t funclets = i % 3; funclets; funclets--) {
-            gen_funclet(g, gen_random_frame(&random, 0));
+            gen_frame frame = gen_random_frame(&random, 0);
+            frame.signing = g->frame.signing; /* a function has one key */
+            gen_funclet(g, frame);
             gen_return(g, gen_const(0));
         }
         paddings[i] = ju_perf_padding(g->builder);

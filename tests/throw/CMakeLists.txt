@@ -14,3 +14,15 @@ endforeach()
 if(NOT JU_SANITIZE)
     ju_add_test(throw_no_allocation SOURCES no_allocation.c LIBRARIES ju_throw_harness)
 endif()
+
+# The personality and the hand-over of native frames depend on which unwinder is the system's.
+if(JU_NATIVE)
+    set(libgcc "${JU_DEPS}/gcc-16/lib")
+    set(llvm "${JU_DEPS}/llvm-libunwind/lib/libunwind.so.1")
+    foreach(program throw_native_frames throw_random_programs)
+        ju_run_in(${program} gcc16 "${libgcc}" libgcc "LD_LIBRARY_PATH=${libgcc}")
+        ju_run_in(${program} llvm "${llvm}" llvm+libgcc "LD_PRELOAD=${llvm}")
+        ju_run_in(${program} nongnu "${NONGNU_LIBUNWIND}" nongnu+libgcc
+            "LD_PRELOAD=${NONGNU_LIBUNWIND}")
+    endforeach()
+endif()

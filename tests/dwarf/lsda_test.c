@@ -115,6 +115,12 @@ static void landing_pads_may_have_a_base_of_their_own(void **state) {
     check_lsda(sample("03 w:9000 ff 01 04 00040800"), JU_LSDA_DETECT, "(0-4>9008 cleanup0)");
 }
 
+static void a_part_of_a_split_function_ends_where_the_next_part_begins(void **state) {
+    (void)state;
+    check_lsda(sample("03 w:9000 ff 01 14 0004800101 000000  03 w:9000 ff 01 04 00020800  0000"),
+               JU_LSDA_DETECT, "(0-4>9080 cleanup0)");
+}
+
 static void finds_the_call_site_of_each_offset(void **state) {
     (void)state;
     ju_section section = sample(FULL_LSDA);
@@ -315,6 +321,7 @@ int main(void) {
         cmocka_unit_test(reads_every_call_site_encoding),
         cmocka_unit_test(reads_every_type_encoding),
         cmocka_unit_test(landing_pads_may_have_a_base_of_their_own),
+        cmocka_unit_test(a_part_of_a_split_function_ends_where_the_next_part_begins),
         cmocka_unit_test(finds_the_call_site_of_each_offset),
         cmocka_unit_test(reads_monos_current_layout),
         cmocka_unit_test(reads_monos_older_layout),

@@ -10,9 +10,7 @@ add_custom_target(bench
         --build "${PROJECT_BINARY_DIR}" --deps "${JU_DEPS}"
     USES_TERMINAL VERBATIM)
 add_dependencies(bench bench-workers)
-if(TARGET jitunwind-accel)
-    add_dependencies(bench-workers jitunwind-accel)
-endif()
+add_dependencies(bench-workers jitunwind-accel)
 
 # ju_add_bench_worker(<name> SOURCES <file>... [STATIC] [LIBRARIES <library>...])
 # The program bench/bench_<name>, linked with the harness and the shared core.

@@ -39,17 +39,14 @@ ju_install_pkg_config(jitunwind
 
 # No program names a symbol of the accelerator, so --as-needed would drop it. Keeping it takes
 # one argument, which build tools can neither split nor reorder.
-file(GLOB ju_accel_source CONFIGURE_DEPENDS register/accel/*.c)
-if(ju_accel_source)
-    ju_add_layer(jitunwind-accel accel.map ${ju_accel_source})
-    target_link_libraries(jitunwind-accel PRIVATE ${JU_SYSTEM_LIBRARIES})
-    ju_install_pkg_config(jitunwind-accel
-        DESCRIPTION "Answers the system unwinder's lookups from jitunwind's table"
-        LIBS -Wl,--push-state,--no-as-needed,-ljitunwind-accel,--pop-state
-        REQUIRES jitunwind)
-    target_link_options(jitunwind-accel INTERFACE
-        "LINKER:--push-state,--no-as-needed,$<TARGET_LINKER_FILE:jitunwind::accel>,--pop-state")
-endif()
+ju_add_layer(jitunwind-accel accel.map register/accel/accel.c)
+target_link_libraries(jitunwind-accel PRIVATE ${JU_SYSTEM_LIBRARIES})
+ju_install_pkg_config(jitunwind-accel
+    DESCRIPTION "Answers the system unwinder's lookups from jitunwind's table"
+    LIBS -Wl,--push-state,--no-as-needed,-ljitunwind-accel,--pop-state
+    REQUIRES jitunwind)
+target_link_options(jitunwind-accel INTERFACE
+    "LINKER:--push-state,--no-as-needed,$<TARGET_LINKER_FILE:jitunwind::accel>,--pop-state")
 
 # The target `vendor` writes the core as one source file and one header.
 set(JU_VENDOR_DIR "${PROJECT_BINARY_DIR}/vendored")

@@ -7,17 +7,6 @@ function(ju_core_sources)
     set_property(GLOBAL APPEND PROPERTY JU_CORE_SOURCES ${ARGN})
 endfunction()
 
-# An install component is a Debian package and a file of the CMake package. Each adapter has its
-# own, so that the core never depends on what it adapts.
-set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME jitunwind)
-set(JU_INSTALL_CMAKEDIR "${CMAKE_INSTALL_LIBDIR}/cmake/jitunwind")
-
-function(ju_install_component_targets)
-    set(component ${CMAKE_INSTALL_DEFAULT_COMPONENT_NAME})
-    install(EXPORT ${component} NAMESPACE jitunwind:: FILE ${component}.targets.cmake
-        DESTINATION "${JU_INSTALL_CMAKEDIR}")
-endfunction()
-
 # Installs <target> and names it jitunwind::<name>, in this build and in the CMake package.
 function(ju_export_library target name)
     add_library(jitunwind::${name} ALIAS ${target})
@@ -28,7 +17,7 @@ function(ju_export_library target name)
     target_include_directories(${target} PUBLIC
         "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
         "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
-    install(TARGETS ${target} EXPORT ${CMAKE_INSTALL_DEFAULT_COMPONENT_NAME}
+    install(TARGETS ${target} EXPORT jitunwind
         ARCHIVE DESTINATION "${CMAKE_INSTALL_LIBDIR}"
         LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 endfunction()
@@ -70,17 +59,12 @@ function(ju_add_layer target version_script)
     ju_export_library(${target} ${name})
 endfunction()
 
-# ju_add_library(jitunwind-<name> DESCRIPTION <text> SOURCES <file>... [LIBRARIES <private>...]
-#                [REQUIRES <pkg-config module>...])
+# ju_add_library(jitunwind-<name> DESCRIPTION <text> SOURCES <file>... [LIBRARIES <private>...])
 # An optional shared library on top of the core: jitunwind::<name> and jitunwind-<name>.pc.
 function(ju_add_library target)
-    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "DESCRIPTION" "SOURCES;LIBRARIES;REQUIRES")
-    set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME ${target})
+    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "DESCRIPTION" "SOURCES;LIBRARIES")
     ju_add_layer(${target} adapter.map ${ARG_SOURCES})
     target_link_libraries(${target} PRIVATE ${ARG_LIBRARIES})
-
-    string(JOIN " " requires jitunwind ${ARG_REQUIRES})
     ju_install_pkg_config(${target}
-        DESCRIPTION "${ARG_DESCRIPTION}" LIBS -l${target} REQUIRES "${requires}")
-    ju_install_component_targets()
+        DESCRIPTION "${ARG_DESCRIPTION}" LIBS -l${target} REQUIRES jitunwind)
 endfunction()

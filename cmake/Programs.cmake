@@ -20,7 +20,7 @@ function(ju_add_test name)
 
     add_executable(${name} ${ARG_SOURCES})
     target_link_libraries(${name} PRIVATE
-        $<TARGET_NAME_IF_EXISTS:ju_test_support> ${ARG_LIBRARIES} ju_cmocka)
+        ju_test_support ${ARG_LIBRARIES} ju_cmocka)
     if(ARG_INTERNAL)
         target_link_libraries(${name} PRIVATE jitunwind::static)
     else()
@@ -29,7 +29,7 @@ function(ju_add_test name)
     ju_add_command_test(${name} COMMAND ${name} ${ARG_ARGS}
         LABELS ${ARG_LABELS} ENVIRONMENT ${ARG_ENVIRONMENT})
 
-    if(ARG_ACCEL AND TARGET jitunwind::accel)
+    if(ARG_ACCEL)
         add_executable(${name}_accel $<TARGET_OBJECTS:${name}>)
         add_dependencies(${name}_accel ${name})
         ju_linker_language(language ${ARG_SOURCES})
@@ -63,7 +63,7 @@ function(ju_add_example name)
     endif()
     add_executable(${name} ${ARGN})
     target_link_libraries(${name} PRIVATE
-        $<TARGET_NAME_IF_EXISTS:ju_test_support> jitunwind::jitunwind)
+        ju_test_support jitunwind::jitunwind)
     set_target_properties(${name} PROPERTIES
         RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
     ju_add_command_test(example_${name} COMMAND ${name})

@@ -1,9 +1,5 @@
 # Defines jitunwind::jitunwind, ::static and ::accel, and ::orc and ::ffi where they are installed.
-include("${CMAKE_CURRENT_LIST_DIR}/jitunwind.targets.cmake")
-file(GLOB _jitunwind_adapters "${CMAKE_CURRENT_LIST_DIR}/jitunwind-*.targets.cmake")
-foreach(_jitunwind_adapter IN LISTS _jitunwind_adapters)
-    include("${_jitunwind_adapter}")
-endforeach()
+include("${CMAKE_CURRENT_LIST_DIR}/jitunwind-targets.cmake")
 
 foreach(_jitunwind_part IN LISTS jitunwind_FIND_COMPONENTS)
     if(TARGET jitunwind::${_jitunwind_part})

@@ -255,6 +255,9 @@ static void *compile_link_and_remove(void *counter) {
 static void several_threads_compile_at_once(void **state) {
     (void)state;
     lljit_add(jit, IR_CLEANER);
+    /* In any LLJIT of LLVM 19, a lookup can return while another thread still links a callee. */
+    if (LLVM_VERSION_MAJOR == 19)
+        lljit_lookup(jit, "cleaner");
     pthread_t threads[THREADS];
     int right[THREADS] = {0};
     for (int i = 0; i < THREADS; i++)

@@ -13,12 +13,17 @@ uintptr_t ju_hash_bytes(const void *bytes, size_t size) {
     const uint8_t *next = bytes;
     uint64_t hash = size;
     uint64_t word = 0;
-    for (; size >= sizeof word; size -= sizeof word, next += sizeof word) {
-        memcpy(&word, next, sizeof word);
-        hash = mix_bits(hash ^ word);
+    if (size < sizeof word) {
+        while (size--)
+            word = word << 8 | *next++;
+    } else {
+        /* The last word overlaps the one before it. */
+        for (const uint8_t *last = next + size - sizeof word; next < last; next += sizeof word) {
+            memcpy(&word, next, sizeof word);
+            hash = mix_bits(hash ^ word);
+        }
+        memcpy(&word, (const uint8_t *)bytes + size - sizeof word, sizeof word);
     }
-    while (size--)
-        word = word << 8 | *next++;
     return (uintptr_t)mix_bits(hash + word);
 }
 

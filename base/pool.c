@@ -84,10 +84,13 @@ static void **free_list_for(size_t *size) {
 void *ju_pool_allocate(size_t size) {
     void **list = free_list_for(&size);
     void *block = *list;
-    if (block)
+    if (block) {
         memcpy((void *)list, block, sizeof *list);
-    else
+        __builtin_prefetch(*list,
+                           1); /* a free list soon has no order that the hardware could guess */
+    } else {
         block = ju_pool_carve(size, 8);
+    }
     if (block)
         ju_pool_account((ptrdiff_t)size);
     return block;

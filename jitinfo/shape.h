@@ -10,6 +10,14 @@
 const uint8_t *ju_intern_shape(ju_fde *frame);
 void ju_release_shape(const uint8_t *fde);
 
+/* Starts to fetch what ju_release_shape needs, which is seldom in the cache. Any pointer will do.
+ */
+static inline void ju_prefetch_shape(const uint8_t *fde) {
+    enum { USUAL_DISTANCE_TO_COUNT = 32 };
+    __builtin_prefetch(ju_pointer((uintptr_t)fde - USUAL_DISTANCE_TO_COUNT), 1);
+    __builtin_prefetch(fde);
+}
+
 /* Frees the tables of shapes when there are none. */
 void ju_forget_shapes(void);
 

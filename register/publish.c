@@ -1,5 +1,6 @@
 #include "register/publish.h"
 
+#include "jitinfo/shape.h"
 #include "jitinfo/table.h"
 #include "register/foreign.h"
 #include "register/prepare.h"
@@ -65,6 +66,7 @@ ju_status ju_publish(uint32_t first) {
 }
 
 void ju_withdraw(uint32_t first) {
+    ju_prefetch_shape(JU_LOAD(ju_used_record(first)->fde));
     ju_hide_from_tools(first);
     ju_unserve_batch(first);
     remove_from_table(first);

@@ -33,6 +33,7 @@ enum {
     JU_RECORD_DISPATCHED = 1 << 5, /* our personality and dispatcher run its clauses */
     JU_RECORD_MOVING = 1 << 6,     /* new code may overlap it for now */
     JU_RECORD_CALLED = 1 << 12,    /* a fragment that begins a funclet */
+    JU_RECORD_PADDED = 1 << 13,    /* JU_BATCH_PADDED */
     JU_RECORD_FRAGMENT_SHIFT = 16  /* the fragment's number is above this */
 };
 

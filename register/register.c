@@ -93,13 +93,14 @@ ju_status ju_move(ju_handle handle, const void *code) {
 }
 
 ju_batch *ju_batch_new(unsigned flags) {
-    if (flags & ~(unsigned)JU_BATCH_INDEX_ONLY) {
+    if (flags & ~(unsigned)(JU_BATCH_INDEX_ONLY | JU_BATCH_PADDED)) {
         ju_fail(JU_ERR_ARGUMENT, "unknown batch flags %#x", flags);
         return NULL;
     }
     ju_batch *batch = ju_allocate_zeroed(sizeof *batch);
     if (batch)
-        batch->record_flags = flags & JU_BATCH_INDEX_ONLY ? JU_RECORD_INDEX_ONLY : 0;
+        batch->record_flags = (flags & JU_BATCH_INDEX_ONLY ? JU_RECORD_INDEX_ONLY : 0) |
+                              (flags & JU_BATCH_PADDED ? JU_RECORD_PADDED : 0);
     else
         ju_fail_memory();
     return batch;
@@ -181,7 +182,7 @@ ju_status ju_register_batch(ju_batch *batch, ju_handle *handle) {
         ju_free_debug_object(take_debug_object(batch));
         return status;
     }
-    if (!batch->record_flags)
+    if (!(batch->record_flags & JU_RECORD_INDEX_ONLY))
         ju_find_unwinders_once();
     ju_lock();
     status = ju_publish_with_object(first, take_debug_object(batch));

@@ -69,7 +69,7 @@ static system_table *push_table(system_table **list, const void *bytes, size_t s
 }
 
 /* Copies the record's shape and gives it an address. `*cie_at` is the last CIE written. */
-static void put_record_frame(ju_writer *out, const ju_record *record, uintptr_t start,
+static void put_record_frame(ju_writer *out, const ju_record *record, fde_range range,
                              size_t *cie_at) {
     const uint8_t *fde = JU_LOAD(record->fde);
     const uint8_t *cie = ju_cie_of(fde);
@@ -82,7 +82,7 @@ static void put_record_frame(ju_writer *out, const ju_record *record, uintptr_t 
     ju_put_bytes(out, fde, ju_frame_record_size(fde));
     ju_patch_uint(out, fde_at + JU_FDE_CIE_POINTER, fde_at + JU_FDE_CIE_POINTER - *cie_at, 4);
     if (!out->failed)
-        set_fde_range(out->bytes + fde_at, (fde_range){start, JU_LOAD(record->size)});
+        set_fde_range(out->bytes + fde_at, range);
 }
 
 /* Returns how many, or 0 if there is no memory. */
@@ -107,6 +107,16 @@ static bool has_room(const ju_writer *table, uintptr_t span, const ju_record *ne
     return !span || (table->size < LARGEST_TABLE && span + JU_LOAD(next->size) <= INT32_MAX);
 }
 
+/* A record's size with the padding, if that is all there is before the next one. */
+static uintptr_t size_in_table(const ju_record *record, const ju_record *next) {
+    enum { MOST_PADDING = 64 };
+    uintptr_t size = JU_LOAD(record->size);
+    if (!next || !(JU_LOAD(record->flags) & JU_RECORD_PADDED))
+        return size;
+    uintptr_t stride = JU_LOAD(next->start) - JU_LOAD(record->start);
+    return stride - size <= MOST_PADDING ? stride : size;
+}
+
 static bool build_tables(system_table **list, uint32_t first, uintptr_t distance) {
     size_t count = sort_batch(first);
     const ju_record **records = JU_ITEMS(serving.sorted, const ju_record *);
@@ -119,8 +129,9 @@ static bool build_tables(system_table **list, uint32_t first, uintptr_t distance
         for (; i < count && JU_LOAD(records[i]->start) + distance == end &&
                has_room(out, end - start, records[i]);
              i++) {
-            put_record_frame(out, records[i], end, &cie_at);
-            end += JU_LOAD(records[i]->size);
+            uintptr_t size = size_in_table(records[i], i + 1 < count ? records[i + 1] : NULL);
+            put_record_frame(out, records[i], (fde_range){end, size}, &cie_at);
+            end += size;
         }
         ju_put_uint(out, 0, 4);
         if (out->failed || !push_table(list, out->bytes, out->size, start, end))

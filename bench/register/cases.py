@@ -14,6 +14,7 @@ from model import (
     ours,
 )
 
+NOT_FOR_PEERS = ("batch=1", "batch=2", "with=bare")
 PLAIN_TARGET = 1 / 1.5
 SAMPLES = 3  # one takes a second at the largest size
 INPUTS = {
@@ -31,7 +32,7 @@ def against_bare(
     name: str, us: Contender, target: float | None, sizes: tuple[int, ...] = ALL_SIZES
 ) -> Case:
     """The peer does the same to the same functions, one by one, on the same libgcc."""
-    options = " ".join(word for word in us.options.split() if word not in ("batch=1", "with=bare"))
+    options = " ".join(word for word in us.options.split() if word not in NOT_FOR_PEERS)
     peer = libgcc("register", us.measure, options)
     if us.unwinder == "gcc-12":
         peer = on_libgcc_12(peer)
@@ -60,7 +61,8 @@ CASES = [
         against_bare(f"batch/{name}", us, 2, ALL_SIZES[1:])
         for name, us in [
             ("shared", ours("register", "life", "batch=1 input=touching")),
-            ("padded", ours("register", "life", "batch=1")),
+            ("padded", ours("register", "life", "batch=2")),
+            ("gaps", ours("register", "life", "batch=1")),
             ("accel", accelerated("register", "life", "batch=1")),
         ]
     ),

@@ -1,6 +1,6 @@
 /* The life of the functions of harness/population.h.
  *
- *     batch=1         each block of functions is one batch
+ *     batch=1         each block of functions is one batch; 2 makes it JU_BATCH_PADDED
  *     find=none       leaves out the first lookups, which are quadratic on libgcc 12
  *     removal=newest  in place of the oldest first
  *     for=            move, reuse or memory: these measures need a process to themselves
@@ -258,6 +258,6 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < BLOCK && !bench_option_is("for", "memory"); i++)
         builders[i] = ju_builder_new(JU_ARCH_HOST);
     if (bench_number("batch", 0))
-        batch = ju_batch_new(0);
+        batch = ju_batch_new(bench_option_is("batch", "2") ? JU_BATCH_PADDED : 0);
     return bench_serve(measures);
 }

@@ -30,7 +30,10 @@ typedef struct ju_batch ju_batch;
 
 enum {
     /* Leave the system unwinders alone: someone else tells them, or nobody needs to. */
-    JU_BATCH_INDEX_ONLY = 1
+    JU_BATCH_INDEX_ONLY = 1,
+    /* Gaps of up to 64 bytes between its functions are padding, where nothing else will be
+     * registered. libgcc then gets one table for all that are so close, instead of one for each. */
+    JU_BATCH_PADDED = 2
 };
 
 JU_API ju_batch *ju_batch_new(unsigned flags);

@@ -82,8 +82,30 @@ static ju_span put_index_node(ju_writer *out, index_level *level, uint32_t numbe
         if (level->next_edge == end)
             break;
     }
+    for (uint32_t i = node.count; i < JU_BOUND_WINDOW; i++)
+        ju_put_uint(&level->bounds, UINT32_MAX, sizeof(uint32_t));
     ju_put_bytes(out, level->bounds.bytes, level->bounds.size);
     return node;
+}
+
+/* Drops each gap in a group during which nothing else changes. A search there looks into the group
+ * in vain, but the node is much shorter for every search. */
+static void bridge_gaps(ju_writer *sorted_edges) {
+    uint64_t *edges = JU_ITEMS(*sorted_edges, uint64_t);
+    size_t count = JU_ITEM_COUNT(*sorted_edges, uint64_t);
+    size_t kept = 0;
+    uint64_t open = 0; /* every node ends with none */
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bit = (uint64_t)1 << edges[i] % JU_GROUP_SIZE;
+        if ((open & bit) && i + 1 < count && edge_parent(edges[i + 1]) == edge_parent(edges[i]) &&
+            edges[i + 1] % JU_GROUP_SIZE == edges[i] % JU_GROUP_SIZE) {
+            i++;
+        } else {
+            open ^= bit;
+            edges[kept++] = edges[i];
+        }
+    }
+    sorted_edges->size = kept * sizeof *edges;
 }
 
 static uint32_t groups_of(uint32_t count) {
@@ -104,6 +126,8 @@ ju_span ju_put_clause_index(ju_writer *out, const ju_writer *clauses, const ju_w
         if (level.edges.size)
             qsort(level.edges.bytes, JU_ITEM_COUNT(level.edges, uint64_t), sizeof(uint64_t),
                   compare_edges);
+        if (entry != nodes.offset)
+            bridge_gaps(&level.edges);
         for (uint32_t number = 0; number < count; number++, entry += sizeof(ju_span)) {
             ju_span node = put_index_node(out, &level, number);
             ju_patch_uint(out, entry, (uint64_t)node.count << 32 | node.offset, sizeof node);

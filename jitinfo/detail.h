@@ -28,12 +28,13 @@ typedef struct ju_detail {
 #define JU_SPAN_ITEMS(detail, span, type)                                                          \
     ((const type *)(const void *)((const uint8_t *)(detail) + (span).offset))
 
-/* The position of the last of `count` ascending bounds that is not above `value`, or 0. */
-JU_INLINE size_t ju_last_not_above(const uint32_t *bounds, size_t count, uint32_t value) {
+/* The last of `count` ascending bounds that is not above `value` is among the `window` that begin
+ * at the position returned. */
+JU_INLINE size_t ju_bisect(const uint32_t *bounds, size_t count, uint32_t value, size_t window) {
     size_t found = 0;
-    while (count > 1) {
+    while (count > window) {
         size_t half = count / 2;
-        found += bounds[found + half] <= value ? half : 0;
+        found += half & -(size_t)(bounds[found + half] <= value); /* never a branch */
         count -= half;
     }
     return found;
@@ -77,7 +78,7 @@ bool ju_find_value_location(const ju_detail *detail, const ju_detail *head, uint
 /* The address of an offset in a function that cannot be removed meanwhile. */
 static inline uintptr_t ju_address_of_offset(const ju_detail *detail, uint32_t offset) {
     const uint32_t *offsets = JU_SPAN_ITEMS(detail, detail->fragments, uint32_t);
-    size_t found = ju_last_not_above(offsets, detail->fragments.count, offset);
+    size_t found = ju_bisect(offsets, detail->fragments.count, offset, 1);
     const ju_record *record = ju_record_at(JU_SPAN_ITEMS(detail, detail->records, uint32_t)[found]);
     return JU_LOAD(record->start) + (offset - offsets[found]);
 }

@@ -91,19 +91,58 @@ JU_UNCHECKED_READS ju_function_id ju_function_parent(const ju_function *function
     return own_fragment && function_is_live(function) ? function->id : head.parent;
 }
 
-JU_UNCHECKED_READS size_t ju_find_clauses(const ju_function *function, ju_clause *clauses,
-                                          size_t max) {
+/* Copies the clauses of the search's current group, after the `count` so far, and returns the new
+ * count. How many there are cannot be predicted, so it copies a usual depth of nesting regardless.
+ */
+JU_INLINE size_t copy_clause_group(const ju_clause_search *search, ju_clause *clauses, size_t max,
+                                   size_t count) {
+    enum { USUAL_DEPTH = 3 };
+    size_t first = (size_t)search->leaf * JU_GROUP_SIZE;
+    if (first >= search->clauses.count)
+        return count;
+    const ju_clause *group = JU_SPAN_ITEMS(search->detail, search->clauses, ju_clause) + first;
+    size_t rest = search->clauses.count - first;
+    uint64_t last = (uint64_t)1 << ((rest < JU_GROUP_SIZE ? rest : JU_GROUP_SIZE) - 1);
+    uint64_t mask = search->masks[0];
+    if (JU_LIKELY(count + USUAL_DEPTH <= max)) {
+#pragma GCC unroll 3
+        for (size_t i = 0, next = count; i < USUAL_DEPTH; i++, mask &= mask - 1) {
+            clauses[next + i] = group[__builtin_ctzll(mask | last)];
+            count += mask != 0;
+        }
+    }
+    for (; JU_UNLIKELY(mask); mask &= mask - 1, count++)
+        if (count < max)
+            clauses[count] = group[__builtin_ctzll(mask | last)];
+    return count;
+}
+
+/* Compiled twice, so that the usual case keeps all in registers. With `one_group` it gives SIZE_MAX
+ * for a function that has more. */
+JU_INLINE size_t find_clauses(const ju_function *function, ju_clause *clauses, size_t max,
+                              bool one_group) {
     ju_detail head;
     const ju_detail *detail = ju_peek_detail(function->internal, function->id, &head);
-    if (!detail)
-        return 0;
+    if (!detail || (head.lists[JU_LIST_CLAUSES].count <= JU_GROUP_SIZE) != one_group)
+        return detail && one_group ? SIZE_MAX : 0;
     ju_clause_search search;
     ju_begin_clause_search(&search, detail, &head, function->offset);
-    size_t count = 0;
-    for (const ju_clause *clause; (clause = ju_next_clause(&search)); count++)
-        if (count < max)
-            clauses[count] = *clause;
+    size_t count = one_group ? copy_clause_group(&search, clauses, max, 0) : 0;
+    while (!one_group && ju_next_clause_group(&search))
+        count = copy_clause_group(&search, clauses, max, count);
     return function_is_live(function) ? count : 0;
+}
+
+static JU_NOINLINE JU_UNCHECKED_READS size_t find_among_many_clauses(const ju_function *function,
+                                                                     ju_clause *clauses,
+                                                                     size_t max) {
+    return find_clauses(function, clauses, max, false);
+}
+
+JU_UNCHECKED_READS size_t ju_find_clauses(const ju_function *function, ju_clause *clauses,
+                                          size_t max) {
+    size_t count = find_clauses(function, clauses, max, true);
+    return count == SIZE_MAX ? find_among_many_clauses(function, clauses, max) : count;
 }
 
 JU_UNCHECKED_READS ju_status ju_get_clause(const ju_function *function, ju_clause_id id,

@@ -98,7 +98,8 @@ typedef struct ju_clause {
 } ju_clause;
 
 /* Copies up to `max` of the clauses that protect `function->offset`, in order, honouring holes.
- * Returns how many there are, or 0 if the function is gone. Threads: any. Signals: safe. */
+ * Returns how many there are, or 0 if the function is gone; the rest of `clauses` may be
+ * overwritten. Threads: any. Signals: safe. */
 JU_API size_t ju_find_clauses(const ju_function *function, ju_clause *clauses, size_t max);
 
 /* JU_END past the last clause; JU_ERR_STALE if the function is gone. Threads: any. Signals: safe.

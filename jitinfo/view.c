@@ -1,11 +1,9 @@
 #include "jitinfo/view.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <stdio.h>
-
-static bool is_control_character(char character) {
-    return (unsigned char)character < ' ' || character == 0x7f;
-}
 
 void ju_put_label(ju_writer *out, const ju_record *record) {
     char text[32];
@@ -13,15 +11,8 @@ void ju_put_label(ju_writer *out, const ju_record *record) {
     if (!*name)
         ju_put_bytes(out, text,
                      (size_t)snprintf(text, sizeof text, "jit_%" PRIxPTR, JU_LOAD(record->start)));
-    while (*name) {
-        size_t plain = 0;
-        while (!is_control_character(name[plain]))
-            plain++;
-        ju_put_bytes(out, name, plain);
-        name += plain;
-        if (*name)
-            ju_put_bytes(out, text, (size_t)snprintf(text, sizeof text, "\\x%02x", *name++));
-    }
+    for (; *name; name++)
+        ju_put_bytes(out, text, ju_escape(*name, text));
     unsigned number = ju_fragment_number(record);
     if (number)
         ju_put_bytes(out, text, (size_t)snprintf(text, sizeof text, ".part%u", number));

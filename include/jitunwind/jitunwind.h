@@ -11,6 +11,7 @@
 #include "memory.h"
 #include "register.h"
 #include "runtime.h"
+#include "symbol.h"
 #include "throw.h"
 #include "tools.h"
 #include "walk.h"

@@ -4,7 +4,7 @@
 #ifndef JITUNWIND_THROW_H
 #define JITUNWIND_THROW_H
 
-#include "walk.h"
+#include "symbol.h"
 
 JU_BEGIN_DECLS
 
@@ -25,6 +25,14 @@ typedef struct ju_trace {
     bool truncated;
     uintptr_t reserved[2];
 } ju_trace;
+
+/* As ju_symbolize, but never with the name of newer code at the same address: JU_ERR_STALE if the
+ * function is gone. One that has moved has its name and no offset. Signals: safe. */
+JU_API ju_status ju_symbolize_trace_frame(const ju_trace_frame *frame, ju_symbol *symbol,
+                                          char *name, size_t size);
+
+/* As ju_print_backtrace. A function that is gone prints as <unloaded>. Signals: safe. */
+JU_API ju_status ju_print_trace(int fd, const ju_trace *trace);
 
 /* Throws `object` from the caller's frame. `runtime` and `trace` may be NULL. It returns, with
  * nothing unwound, only if nothing catches and the runtime has no `abandon`: JU_NOT_FOUND, or why

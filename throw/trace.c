@@ -1,0 +1,40 @@
+/* Naming a trace's frames, perhaps long after the throw. */
+#include "jitunwind/throw.h"
+
+#include "unwind/print.h"
+
+ju_status ju_symbolize_trace_frame(const ju_trace_frame *frame, ju_symbol *symbol, char *name,
+                                   size_t size) {
+    ju_status status = ju_symbolize(frame->kind == JU_FRAME_INTERPRETER ? (ju_pc){0} : frame->pc,
+                                    symbol, name, size);
+    if (status == JU_ERR_ARGUMENT || symbol->function == frame->function)
+        return status;
+    /* The code has moved or gone, and what is there now is another's. */
+    ju_function function;
+    *symbol = (ju_symbol){.function = frame->function};
+    *name = '\0';
+    return ju_lookup_id(frame->function, &function) ? ju_copy_name(&function, name, size)
+                                                    : JU_ERR_STALE;
+}
+
+ju_status ju_print_trace(int fd, const ju_trace *trace) {
+    ju_printer printer = {.fd = fd};
+    for (size_t i = 0; i < trace->count && !printer.status; i++) {
+        const ju_trace_frame *frame = &trace->frames[i];
+        char name[JU_PRINTED_NAME_SIZE];
+        ju_symbol symbol;
+        ju_print_frame_head(&printer, i, frame->pc.address);
+        if (frame->kind == JU_FRAME_INTERPRETER || frame->kind == JU_FRAME_SIGNAL)
+            ju_print_text(&printer, frame->kind == JU_FRAME_SIGNAL ? "<signal>" : "<interpreted>");
+        else if (ju_symbolize_trace_frame(frame, &symbol, name, sizeof name) == JU_ERR_STALE)
+            ju_print_text(&printer, "<unloaded>");
+        else
+            ju_print_symbol(&printer, name, &symbol);
+        ju_print_line_end(&printer);
+    }
+    if (trace->truncated) {
+        ju_print_text(&printer, "...");
+        ju_print_line_end(&printer);
+    }
+    return printer.status;
+}

@@ -3,9 +3,18 @@ add_library(ju_throw_harness STATIC
     program_code.c program_model.c program_parse.c program_random.c)
 target_link_libraries(ju_throw_harness PUBLIC ju_test_support ju_cmocka)
 
-foreach(name handlers native_frames personality random_programs)
+foreach(name handlers native_frames personality)
     ju_add_test(throw_${name} SOURCES ${name}.c LIBRARIES ju_throw_harness ACCEL)
 endforeach()
+
+# An emulator spends its time translating code that runs once.
+set(programs 200)
+if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES qemu)
+    set(programs 30)
+endif()
+ju_add_test(throw_random_programs SOURCES random_programs.c LIBRARIES ju_throw_harness ACCEL
+    ARGS ${programs})
+
 foreach(name aborts clauses hooks interpreter signals signing traces)
     ju_add_test(throw_${name} SOURCES ${name}.c LIBRARIES ju_throw_harness)
 endforeach()

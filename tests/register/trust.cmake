@@ -1,6 +1,8 @@
 # What a production runtime relies on: failed allocations, limits, fork and exit, and a soak.
 ju_add_test(register_failures INTERNAL SOURCES failure_test.c ../jitinfo/structure.c)
-ju_add_test(register_limits ACCEL SOURCES limits_test.c)
+if(NOT JU_SANITIZE MATCHES thread) # It has one thread, and takes ten times as long there.
+    ju_add_test(register_limits ACCEL SOURCES limits_test.c)
+endif()
 ju_add_test(register_process ACCEL SOURCES process_test.c LIBRARIES ju_test_thrower ju_test_churn)
 ju_add_test(register_soak ACCEL SOURCES soak.c LIBRARIES ju_test_thrower ju_test_churn)
 

@@ -287,6 +287,7 @@ static bool clear_in_node(ju_node *node, unsigned bits, unsigned shift, uint32_t
 JU_INLINE uint32_t clear_in_cells(atomic_uintptr_t *slots, unsigned shift, uintptr_t mask,
                                   uint32_t index, record_part whole) {
     uint32_t emptied = 0;
+    /* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): no node has more bits than its cell */
     for (uintptr_t cell = whole.low >> shift; cell <= whole.high >> shift; cell++) {
         atomic_uintptr_t *slot = &slots[cell & mask];
         record_part part = part_in_cell(whole, cell << shift, shift);

@@ -54,6 +54,7 @@ JU_INLINE void ju_restore_saves(ju_walk *walk, unsigned count, uint64_t cfa,
     for (unsigned i = 0; i < count; i++) {
         uint8_t reg = (uint8_t)walk->full.saves[i];
         uint64_t location = ju_save_location(walk, i, cfa);
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): `count` words were read */
         walk->registers.value[reg] = words ? words[i] : ju_stack_word(location);
         walk->location[reg] = location;
     }

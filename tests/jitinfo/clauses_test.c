@@ -13,7 +13,7 @@ static const char *letters_at(ju_pc pc) {
     assert_true(ju_lookup(pc, &function));
     size_t count = ju_find_clauses(&function, clauses, JU_COUNT(clauses));
     for (size_t i = 0; i < count; i++)
-        letters[i] = clauses[i].kind == JU_CLAUSE_FINALLY ? 'F' : *(const char *)clauses[i].type;
+        letters[i] = *(clauses[i].kind == JU_CLAUSE_FINALLY ? "F" : (const char *)clauses[i].type);
     letters[count] = '\0';
     return letters;
 }

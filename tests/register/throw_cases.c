@@ -17,7 +17,7 @@ TEST(a_throw_does_not_cross_code_that_was_removed) {
     assert_ok(ju_deregister(function.handle));
     pid_t child = fork();
     if (!child) {
-        dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+        close(STDERR_FILENO);
         signal(SIGABRT, _exit);
         signal(SIGSEGV, _exit);
         throw_crosses(function, 0);
@@ -32,6 +32,8 @@ TEST(a_throw_does_not_cross_code_that_was_removed) {
 TEST(three_functions_in_one_table_are_crossed_in_silence) {
     int errors = memfd_create("stderr", 0);
     int real_errors = dup(STDERR_FILENO);
+    if (real_errors < 0)
+        abort();
     dup2(errors, STDERR_FILENO);
     arena.alignment = 1;
     ju_batch *batch = ju_batch_new(0);

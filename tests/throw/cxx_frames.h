@@ -24,10 +24,11 @@ bool cxx_is_idle(void);
 
 /* Frames that call `body`. */
 void cxx_destructor(void_function *body, void_function *cleanup);
-void cxx_catch(void_function *body, void_function *handler);     /* of the carrier; notes "c++<object>" */
+void cxx_catch(void_function *body,
+               void_function *handler); /* of the carrier; notes "c++<object>" */
 void cxx_catch_all(void_function *body, void_function *handler); /* notes "..." */
-void cxx_rethrow(void_function *body);                    /* catches all, notes "..." and rethrows */
-void cxx_miss(void_function *body);                       /* catches a type that is never thrown */
+void cxx_rethrow(void_function *body); /* catches all, notes "..." and rethrows */
+void cxx_miss(void_function *body);    /* catches a type that is never thrown */
 
 JU_END_DECLS
 #endif

@@ -68,7 +68,8 @@ cross_libraries() {
     start_private_apt
     [ -d cmocka ] || { private_apt source cmocka && mv cmocka-*/ cmocka; }
     cmake -Wno-dev -S cmocka -B "$out.build" -DCMAKE_TOOLCHAIN_FILE="$root/cmake/toolchains/$1.cmake" \
-        -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX="$out" -DWITH_EXAMPLES=OFF
+        -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX="$out" -DWITH_EXAMPLES=OFF \
+        -DCMAKE_C_FLAGS=-fasynchronous-unwind-tables # Not gcc 12's default on riscv64.
     cmake --build "$out.build" --target install
     rm -r "$out/lib/pkgconfig" # It names the temporary folder.
     if [ "$1" = aarch64 ]; then

@@ -54,7 +54,9 @@ static bool is_known_by_another_name(const ju_unwinder *unwinder) {
 static void test_unwinder(size_t number) {
     ju_unwinder *unwinder = &ju_unwinders.entries[number];
     unwinder->tested = true;
-    if (is_known_by_another_name(unwinder))
+    /* Where i386's glibc comes first, libgcc_s passes frames on to it and keeps none itself. */
+    if (is_known_by_another_name(unwinder) ||
+        !ju_unwinders_share_frames(&unwinder->calls, &unwinder->calls))
         return;
     if (!ju_unwinder_takes_tables(&unwinder->calls))
         unwinder->routes = JU_ROUTE_LLVM;

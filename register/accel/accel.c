@@ -35,13 +35,20 @@ static _Unwind_Reason_Code stop_walk(struct _Unwind_Context *context, void *unus
     return _URC_END_OF_STACK;
 }
 
-/* The backtrace must be the real functions' own: nongnu libunwind may supply an earlier one. */
+static void *libgcc_function(const char *name) {
+    return dlsym(dlopen("libgcc_s.so.1", RTLD_NOW), name);
+}
+
+/* The backtrace must be the real functions' own: nongnu libunwind may supply an earlier one. i386's
+ * glibc has those functions for libgcc_s to use, and no backtrace. */
 static bool real_unwinder_consults_us(void) {
     Dl_info module;
     void *library = dladdr((void *)accelerator.real.find, &module)
                         ? dlopen(module.dli_fname, RTLD_NOW | RTLD_NOLOAD)
                         : NULL;
     __typeof__(_Unwind_Backtrace) *backtrace = library ? dlsym(library, "_Unwind_Backtrace") : NULL;
+    if (library && !backtrace)
+        backtrace = libgcc_function("_Unwind_Backtrace");
     probe = PROBING;
     if (backtrace)
         backtrace(stop_walk, NULL);
@@ -52,7 +59,7 @@ static bool real_unwinder_consults_us(void) {
 
 static void *real_function(const char *name) {
     void *next = dlsym(RTLD_NEXT, name);
-    return next ? next : dlsym(dlopen("libgcc_s.so.1", RTLD_NOW), name);
+    return next ? next : libgcc_function(name);
 }
 
 static void start_accelerator(void) {

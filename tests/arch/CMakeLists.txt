@@ -1,5 +1,6 @@
 ju_add_test(arch_contexts SOURCES contexts_test.c LIBRARIES ju_throw_harness)
 ju_add_test(arch_frames SOURCES frames_test.c LIBRARIES ju_throw_harness)
+ju_add_test(arch_plain_c SOURCES plain_c_test.c LIBRARIES c ACCEL)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(ppc|powerpc)64le$")
     ju_add_test(arch_ppc64le SOURCES ppc64le_test.c LIBRARIES ju_throw_harness ACCEL)
 endif()

@@ -55,9 +55,10 @@ static size_t image_capacity(size_t functions) {
 }
 
 /* Code in random order keeps starting small images between large ones. Past a few of those, size is
- * no reason to stay apart. */
+ * no reason to stay apart. Code in order stays below the limit, though its older images were filled
+ * when the capacity was lower. */
 static bool atlas_is_crowded(size_t capacity) {
-    return atlas_size() > 24 + 2 * atlas_functions / capacity;
+    return atlas_size() > 20 + 3 * atlas_functions / capacity;
 }
 
 static atlas_window take_in_neighbours(atlas_window window, size_t count, size_t capacity) {

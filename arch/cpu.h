@@ -94,6 +94,11 @@ typedef struct ju_cpu {
     /* Ended by a size of 0. The first is where Linux has an SA_SIGINFO handler return to. */
     const ju_sigreturn *sigreturns;
     uint16_t context_pc;
+    /* A flag in a ucontext_t that makes the CPU trap after each instruction; 0 if it has none. */
+    struct {
+        uint16_t context_offset;
+        uint16_t flag;
+    } single_step;
     const ju_context_run *context_runs; /* ended by a count of 0 */
 } ju_cpu;
 

@@ -39,5 +39,6 @@ const ju_cpu ju_cpu_i386 = {
                        "xmm6", "xmm7"},
     .sigreturns = i386_sigreturns,
     .context_pc = 20 + 4 * 14,
+    .single_step = {20 + 4 * 16, 0x100},
     .context_runs = i386_context,
 };

@@ -44,5 +44,6 @@ const ju_cpu ju_cpu_x86_64 = {
                        "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15"},
     .sigreturns = x86_64_sigreturns,
     .context_pc = 40 + 8 * 16,
+    .single_step = {40 + 8 * 17, 0x100},
     .context_runs = x86_64_context,
 };

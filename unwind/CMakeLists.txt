@@ -1,2 +1,2 @@
-ju_core_sources(backtrace.c cache.c general.c inspect.c locate.c memory.c module.c print.c resume.c rule.c stack.c
+ju_core_sources(backtrace.c cache.c check.c general.c inspect.c locate.c memory.c module.c print.c resume.c rule.c stack.c
     start.c step.c symbol.c thread.c transition.c)

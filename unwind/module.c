@@ -8,12 +8,11 @@
 #include <pthread.h>
 #include <sys/auxv.h>
 
-#if defined(DLFO_EH_SEGMENT_TYPE) && !defined(JU_WITHOUT_DL_FIND_OBJECT)
+#ifdef DLFO_EH_SEGMENT_TYPE
 #pragma weak _dl_find_object
 #define LIBC_FINDS_MODULES (_dl_find_object != NULL)
 #else
 #define LIBC_FINDS_MODULES false
-#undef DLFO_EH_SEGMENT_TYPE
 #endif
 
 enum { MOST_LISTED_MODULES = 4096 };

@@ -2,6 +2,7 @@
 #ifndef JITUNWIND_JITUNWIND_H
 #define JITUNWIND_JITUNWIND_H
 
+#include "check.h"
 #include "decode.h"
 #include "dump.h"
 #include "emit.h"

@@ -1,0 +1,118 @@
+/* The checker, and through it the walker and the emitter at every instruction. */
+#include "tests/unwind/walks.h"
+
+#include <string.h>
+
+static gen_function checked;
+
+static uintptr_t return_argument(uintptr_t argument) {
+    return argument;
+}
+
+static void run_both_ways(void *calls) {
+    for (uintptr_t way = 0; way < 2; way++)
+        *(uintptr_t *)calls += gen_run(checked, (uintptr_t)return_argument, way, 0) == way;
+}
+
+static ju_status check(ju_check_report *report) {
+    uintptr_t calls = 0;
+    checked = finish("checked");
+    ju_status status = ju_check_rules(run_both_ways, &calls, report);
+    if (status == JU_ERR_UNSUPPORTED) {
+        print_message("skipped: %s\n", ju_error_message());
+        skip();
+    }
+    assert_int_equal(calls, 2);
+    return status;
+}
+
+/* Two epilogues, a push in the body and a trap after the last return. `spoil` may add a wrong rule,
+ * and the offset that it applies from is returned. */
+static size_t write_awkward(gen_frame frame, void (*spoil)(size_t at)) {
+    gen_label second = gen_new_label(assembler);
+    gen_prologue(assembler, frame);
+    gen_fill_saved(assembler, 100);
+    gen_jump_unless_zero(assembler, gen_argument(1), second);
+    gen_return_early(assembler, gen_const(0));
+    gen_bind(assembler, second);
+    gen_push(assembler);
+    gen_call1(assembler, gen_argument(0), gen_argument(1));
+    gen_pop(assembler);
+    gen_nop(assembler);
+    size_t at = assembler->size;
+    if (spoil)
+        spoil(at);
+    gen_nop(assembler);
+    gen_return(assembler, gen_const(1));
+    gen_trap(assembler);
+    return at;
+}
+
+TEST(right_rules_pass_at_every_instruction) {
+    gen_random random = {3};
+    for (int round = 0; round < 24; round++) {
+        ju_check_report report;
+        write_awkward(gen_random_frame(&random, 16), NULL);
+        if (check(&report))
+            fail_msg("%s", ju_error_message());
+        assert_true(report.instructions > 20);
+        assert_int_equal(report.function, 0);
+    }
+}
+
+static void spoil_cfa(size_t at) {
+    ju_emit_adjust_stack(assembler->builder, at, -16);
+}
+
+static void forget_save(size_t at) {
+    ju_emit_restore(assembler->builder, at, gen_saved_register(assembler, 0));
+}
+
+static void name_wrong_slot(size_t at) {
+    ju_emit_save(assembler->builder, at, gen_saved_register(assembler, 0), 0);
+}
+
+TEST(the_first_wrong_offset_is_reported) {
+    void (*const mistakes[])(size_t) = {spoil_cfa, forget_save, name_wrong_slot};
+    for (size_t i = 0; i < sizeof mistakes / sizeof *mistakes; i++) {
+        ju_check_report report;
+        size_t at = write_awkward((gen_frame){.size = 32, .saved = GEN_ALL}, mistakes[i]);
+        const char *saved = ju_register_name(JU_ARCH_HOST, gen_saved_register(assembler, 0));
+        assert_int_equal(check(&report), JU_ERR_MALFORMED);
+        assert_int_equal(report.function, checked.handle);
+        assert_int_equal(report.offset, at);
+        assert_non_null(strstr(ju_error_message(), "\"checked\" at offset"));
+        assert_true(mistakes[i] == spoil_cfa || strstr(ju_error_message(), saved));
+    }
+}
+
+static uintptr_t throw_argument(uintptr_t argument) {
+    return ju_throw(NULL, (void *)argument, NULL) + 99;
+}
+
+TEST(handlers_and_funclets_are_checked_through_a_throw) {
+    gen_prologue(assembler, (gen_frame){.size = 32, .saved = GEN_ALL});
+    gen_fill_saved(assembler, 100);
+    size_t start = assembler->size;
+    gen_call1(assembler, gen_pointer(throw_argument), gen_argument(1));
+    size_t end = assembler->size;
+    gen_return_early(assembler, gen_const(99));
+    size_t handler = gen_handler_entry(assembler);
+    gen_return(assembler, gen_caught());
+    size_t finally = gen_funclet(assembler, (gen_frame){.size = 16, .saved = 1});
+    gen_fill_saved(assembler, 200);
+    gen_return(assembler, gen_const(0));
+    ju_add_finally(assembler->builder, start, end, finally, assembler->size);
+    ju_add_catch(assembler->builder, start, end, handler, NULL);
+    if (check(NULL))
+        fail_msg("%s", ju_error_message());
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(right_rules_pass_at_every_instruction),
+        cmocka_unit_test(the_first_wrong_offset_is_reported),
+        cmocka_unit_test(handlers_and_funclets_are_checked_through_a_throw),
+    };
+    return cmocka_run_group_tests(tests, open_assembler, close_assembler);
+}

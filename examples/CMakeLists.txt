@@ -1,4 +1,5 @@
 ju_add_example(demo demo.c)
+ju_add_example(profiler profiler.c)
 ju_add_example(small_language small_language.c)
 
 # The example's instructions are x86-64.

@@ -141,7 +141,9 @@ inline remove() {
     }
     if
     :: IS_BUCKET(slots[leaf]) ->
-        end[LANE(slots[leaf], (end[LANE(slots[leaf], 0)] == address + 1 -> 0 : 1))] = 0;
+        /* In two steps: spin cannot undo a store whose index reads the same array. */
+        lane = LANE(slots[leaf], (end[LANE(slots[leaf], 0)] == address + 1 -> 0 : 1));
+        end[lane] = 0;
         if
         :: !end[LANE(slots[leaf], 0)] && !end[LANE(slots[leaf], 1)] -> recycle(leaf, 0)
         :: else

@@ -11,7 +11,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 spin -a "$model" >/dev/null
-cc -O1 -w -DSAFETY -DNOFAIR pan.c -o pan
+# Partial order reduction is not sound with a "provided" clause.
+cc -O1 -w -DSAFETY -DNOFAIR -DNOREDUCE pan.c -o pan
 
 # expect BUG PATTERN
 expect() {

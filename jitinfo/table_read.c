@@ -36,7 +36,12 @@ bool ju_table_find(uintptr_t address, ju_function *function) {
 typedef struct range_search {
     ju_record_test *accepts;
     void *context;
+    uint64_t recycled;
+    /* Nothing is below this. A retry starts here, or a busy writer could starve a long search. */
+    uintptr_t resume;
 } range_search;
+
+enum { CELLS_PER_CHECKPOINT = 32 };
 
 JU_INLINE const ju_record *first_in_bucket(const range_search *search, const ju_bucket *bucket,
                                            unsigned shift, uintptr_t low, uintptr_t high) {
@@ -57,7 +62,7 @@ JU_INLINE const ju_record *first_in_bucket(const range_search *search, const ju_
 }
 
 /* `slots` are cells of 2^shift bytes, indexed under `mask`. */
-static const ju_record *first_in_cells(const range_search *search, const atomic_uintptr_t *slots,
+static const ju_record *first_in_cells(range_search *search, const atomic_uintptr_t *slots,
                                        unsigned shift, uintptr_t mask, uintptr_t low,
                                        uintptr_t high) {
     for (;;) {
@@ -81,17 +86,19 @@ static const ju_record *first_in_cells(const range_search *search, const atomic_
         if (found || last == high)
             return found;
         low = last + 1;
+        if ((low >> shift) % CELLS_PER_CHECKPOINT == 0 && nothing_recycled_since(search->recycled))
+            search->resume = low;
     }
 }
 
 const ju_record *ju_table_first(uintptr_t low, uintptr_t high, ju_record_test *accepts,
                                 void *context) {
-    range_search search = {accepts, context};
+    range_search search = {.accepts = accepts, .context = context, .resume = low};
     for (;;) {
-        uint64_t recycled = JU_ACQUIRE(ju_table.recycled);
+        search.recycled = JU_ACQUIRE(ju_table.recycled);
         const ju_record *found = first_in_cells(&search, ju_table.roots, JU_ROOT_SHIFT,
-                                                JU_COUNT(ju_table.roots) - 1, low, high);
-        if (nothing_recycled_since(recycled))
+                                                JU_COUNT(ju_table.roots) - 1, search.resume, high);
+        if (nothing_recycled_since(search.recycled))
             return found;
     }
 }
@@ -105,7 +112,7 @@ static bool is_in_the_way(void *context, const ju_record *record, uintptr_t low,
 }
 
 const ju_record *ju_table_overlap(uintptr_t start, size_t size) {
-    static const range_search search = {is_in_the_way, NULL};
+    range_search search = {.accepts = is_in_the_way};
     uintptr_t last = start + size - 1;
     const ju_node *pages = ju_pages_holding(start, last);
     if (JU_UNLIKELY(!pages))

@@ -135,6 +135,15 @@ static bool check_copies(const ju_function *function) {
     return !gone;
 }
 
+/* It begins in the empty space before the page, so that it has to search. */
+static bool iteration_reaches(uintptr_t page, uintptr_t start, ju_function *function) {
+    uintptr_t at = start - page < 4 * STRIDE ? page - REGION / 16 : start - 4 * STRIDE;
+    for (; ju_lookup_next(at, function) && function->start <= start; at = function->start + 1)
+        if (function->start == start)
+            return true;
+    return false;
+}
+
 void churn_check(const churn *area, churn_reader *reader) {
     uint32_t phase = JU_ACQUIRE(area->phase);
     uint32_t choice = (uint32_t)gen_random_next(&reader->random);
@@ -144,7 +153,7 @@ void churn_check(const churn *area, churn_reader *reader) {
     uintptr_t pc = at_anchor ? start : start + (choice >> 16) % STRIDE;
 
     ju_function function;
-    bool found = choice % 64 == 1 ? ju_lookup_next(pc, &function) && function.start == pc
+    bool found = choice % 64 == 1 ? iteration_reaches(slot_address(area, phase, 0), pc, &function)
                                   : ju_lookup(ju_exact_pc(ju_pointer(pc)), &function);
     reader->lookups++;
     JU_FENCE(memory_order_acquire);

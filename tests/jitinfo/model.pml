@@ -12,7 +12,7 @@
 #define FREED_BUCKET_CHANGES_TYPE 5 /* R1, T1 */
 #define TREE_IS_TRUSTED 6 /* T2 */
 #define LINK_BEFORE_FILLING 7 /* T3 */
-#define END_KEY_BEFORE_RECORD 8 /* T3 */
+#define KEYS_BEFORE_RECORD 8 /* T3 */
 #define MISS_IS_TRUSTED 9 /* T4 */
 #define CHANGE_BEFORE_COUNTING 10 /* T4 */
 
@@ -29,10 +29,11 @@
 #define IS_RECORD(slot) ((slot) > 0 && (slot) < RECORDS)
 #define IS_BUCKET(slot) ((slot) >= BUCKET && (slot) < SPLIT)
 #define LANE(slot, number) (2 * ((slot) - BUCKET) + (number))
+#define IN_USE(slot, number) (first[LANE(slot, number)] <= last[LANE(slot, number)])
 
 byte bug;
 byte slots[4];
-byte first[2 * BUCKETS], end[2 * BUCKETS], lane_record[2 * BUCKETS];
+byte first[2 * BUCKETS] = 255, last[2 * BUCKETS], lane_record[2 * BUCKETS];
 byte id[RECORDS], start[RECORDS], name[RECORDS];
 byte recycled;
 
@@ -47,12 +48,12 @@ byte wanted = ADDRESSES;
 bool must_be_found, finished;
 
 inline add_lane(bucket, added) {
-    d_step { lane = LANE(bucket, (end[LANE(bucket, 0)] -> 1 : 0)) }
+    d_step { lane = LANE(bucket, (IN_USE(bucket, 0) -> 1 : 0)) }
     if
-    :: bug == END_KEY_BEFORE_RECORD ->
-        first[lane] = start[added]; end[lane] = start[added] + 1; lane_record[lane] = added
+    :: bug == KEYS_BEFORE_RECORD ->
+        first[lane] = start[added]; last[lane] = start[added]; lane_record[lane] = added
     :: else ->
-        lane_record[lane] = added; first[lane] = start[added]; end[lane] = start[added] + 1
+        lane_record[lane] = added; first[lane] = start[added]; last[lane] = start[added]
     fi
 }
 
@@ -75,11 +76,15 @@ inline place(cell, added) {
     fi
 }
 
+inline clear_lane(cleared) {
+    first[cleared] = 255;
+    last[cleared] = 0
+}
+
 inline clear_bucket() {
-    end[LANE(old, 0)] = 0;
-    end[LANE(old, 1)] = 0;
+    clear_lane(LANE(old, 0));
+    clear_lane(LANE(old, 1));
     d_step {
-        first[LANE(old, 0)] = 0; /* the free list's link */
         bucket_used[old - BUCKET] = false;
         if
         :: bug == FREED_BUCKET_CHANGES_TYPE -> lane_record[LANE(old, 0)] = SPLIT
@@ -118,7 +123,7 @@ inline add() {
     start[record] = address;
     name[record] = step;
     if
-    :: IS_BUCKET(slots[root]) && end[LANE(slots[root], 0)] && end[LANE(slots[root], 1)] ->
+    :: IS_BUCKET(slots[root]) && IN_USE(slots[root], 0) && IN_USE(slots[root], 1) ->
         moved = lane_record[LANE(slots[root], 0)];
         place(SPLIT_CELL(start[moved]), moved);
         moved = lane_record[LANE(slots[root], 1)];
@@ -142,10 +147,10 @@ inline remove() {
     if
     :: IS_BUCKET(slots[leaf]) ->
         /* In two steps: spin cannot undo a store whose index reads the same array. */
-        lane = LANE(slots[leaf], (end[LANE(slots[leaf], 0)] == address + 1 -> 0 : 1));
-        end[lane] = 0;
+        lane = LANE(slots[leaf], (first[LANE(slots[leaf], 0)] == address -> 0 : 1));
+        clear_lane(lane);
         if
-        :: !end[LANE(slots[leaf], 0)] && !end[LANE(slots[leaf], 1)] -> recycle(leaf, 0)
+        :: !IN_USE(slots[leaf], 0) && !IN_USE(slots[leaf], 1) -> recycle(leaf, 0)
         :: else
         fi
     :: else -> slots[leaf] = 0
@@ -225,8 +230,8 @@ proctype reader() {
             for (number : 0 .. 1) {
                 if /* a vector load reads its keys in no order */
                 :: matches = first[LANE(slot, number)] <= wanted;
-                    matches = matches && end[LANE(slot, number)] > wanted
-                :: matches = end[LANE(slot, number)] > wanted;
+                    matches = matches && last[LANE(slot, number)] >= wanted
+                :: matches = last[LANE(slot, number)] >= wanted;
                     matches = matches && first[LANE(slot, number)] <= wanted
                 fi;
                 if

@@ -54,6 +54,13 @@ void ju_list_entry(ju_debug_entry *entry) {
     announce_entry(entry, JIT_REGISTER_FN);
 }
 
+void ju_list_for_good(ju_debug_entry *entry) {
+    ju_debug_list chosen = list_in_use;
+    ju_use_list((ju_debug_list){0});
+    ju_list_entry(entry);
+    list_in_use = chosen;
+}
+
 void ju_unlist_entry(ju_debug_entry *entry) {
     if (!entry->is_listed)
         return;

@@ -41,4 +41,7 @@ void ju_use_list(ju_debug_list list);
 void ju_list_entry(ju_debug_entry *entry);
 void ju_unlist_entry(ju_debug_entry *entry);
 
+/* On our own list, whichever is in use, since that goes away with the entry if we are unloaded. */
+void ju_list_for_good(ju_debug_entry *entry);
+
 #endif

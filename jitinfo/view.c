@@ -5,17 +5,22 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-void ju_put_label(ju_writer *out, const ju_record *record) {
+void ju_put_one_line(ju_writer *out, const char *text) {
+    for (char escaped[JU_LONGEST_ESCAPE]; *text; text++)
+        ju_put_bytes(out, escaped, ju_escape(*text, escaped));
+}
+
+void ju_put_label_of(ju_writer *out, const char *name, uint64_t start, unsigned fragment) {
     char text[32];
-    const char *name = JU_LOAD(record->name);
     if (!*name)
-        ju_put_bytes(out, text,
-                     (size_t)snprintf(text, sizeof text, "jit_%" PRIxPTR, JU_LOAD(record->start)));
-    for (; *name; name++)
-        ju_put_bytes(out, text, ju_escape(*name, text));
-    unsigned number = ju_fragment_number(record);
-    if (number)
-        ju_put_bytes(out, text, (size_t)snprintf(text, sizeof text, ".part%u", number));
+        ju_put_bytes(out, text, (size_t)snprintf(text, sizeof text, "jit_%" PRIx64, start));
+    ju_put_one_line(out, name);
+    if (fragment)
+        ju_put_bytes(out, text, (size_t)snprintf(text, sizeof text, ".part%u", fragment));
+}
+
+void ju_put_label(ju_writer *out, const ju_record *record) {
+    ju_put_label_of(out, JU_LOAD(record->name), JU_LOAD(record->start), ju_fragment_number(record));
 }
 
 ju_status ju_view_frame(const ju_record *record, ju_writer *programs, ju_fde *frame) {

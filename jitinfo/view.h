@@ -7,6 +7,10 @@
 /* Appends its name, without a terminator: never empty, on one line, and with a suffix for each
  * fragment but the first, so that a breakpoint on the plain name means the entry. */
 void ju_put_label(ju_writer *out, const ju_record *record);
+void ju_put_label_of(ju_writer *out, const char *name, uint64_t start, unsigned fragment);
+
+/* Appends text with each control character as \xNN. */
+void ju_put_one_line(ju_writer *out, const char *text);
 
 /* Its rules without personality and LSDA, ready for ju_put_fde until `programs` is next used. */
 ju_status ju_view_frame(const ju_record *record, ju_writer *programs, ju_fde *frame);

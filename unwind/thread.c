@@ -9,7 +9,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-ju_thread_state *ju_all_threads;
 atomic_uint ju_thread_key;
 
 /* The thread's own, which a fibre may have displaced as the current one when the thread exits. */

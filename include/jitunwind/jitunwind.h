@@ -11,6 +11,7 @@
 #include "lsda.h"
 #include "memory.h"
 #include "register.h"
+#include "remote.h"
 #include "runtime.h"
 #include "symbol.h"
 #include "throw.h"

@@ -115,12 +115,14 @@ const shown *read_shown(void) {
     const struct jit_code_entry *previous = NULL;
     for (const struct jit_code_entry *entry = list->first_entry; entry; entry = entry->next_entry) {
         assert_ptr_equal(entry->prev_entry, previous);
+        previous = entry;
+        if (!((const ElfW(Ehdr) *)(const void *)entry->symfile_addr)->e_shnum)
+            continue; /* the signpost for the reader plug-in, which is always there */
         read_image(&all, entry->symfile_addr, entry->symfile_size);
         if (!all.images++) {
             all.newest_image = entry->symfile_addr;
             all.newest_size = (size_t)entry->symfile_size;
         }
-        previous = entry;
     }
     sort_disjoint(&all.symbols);
     sort_disjoint(&all.frames);

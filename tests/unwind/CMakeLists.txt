@@ -1,1 +1,2 @@
 include(walks.cmake)
+include(remote.cmake)

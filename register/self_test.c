@@ -58,6 +58,19 @@ bool ju_unwinder_takes_tables(const ju_unwinder_calls *calls) {
     return finds_last_byte(calls, calls, trial_address(0), 2);
 }
 
+bool ju_unwinder_sorts_late(const ju_unwinder_calls *calls) {
+    trial_table table;
+    uintptr_t given = trial_address(0);
+    uintptr_t changed = trial_address(1);
+    add_trial_table(calls, &table, given, 1);
+    uint8_t *start = (uint8_t *)table.first_fde + JU_FDE_START;
+    memcpy(start, &changed, sizeof changed);
+    bool found = ju_unwinder_finds(calls, changed);
+    memcpy(start, &given, sizeof given);
+    calls->remove(table.first_fde);
+    return found;
+}
+
 bool ju_unwinder_loses_reused_addresses(const ju_unwinder_calls *calls) {
     trial_table tables[TRIAL_RANGES];
     for (size_t i = 0; i < TRIAL_RANGES; i++)

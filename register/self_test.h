@@ -14,4 +14,7 @@ bool ju_unwinder_takes_tables(const ju_unwinder_calls *calls);
 /* GCC bug 119151, in libgcc 13 and 14: see repair_lost_tail in system_table.c. */
 bool ju_unwinder_loses_reused_addresses(const ju_unwinder_calls *calls);
 
+/* libgcc up to 12 reads a table only at the next lookup: see settle_table in system_table.c. */
+bool ju_unwinder_sorts_late(const ju_unwinder_calls *calls);
+
 #endif

@@ -30,6 +30,8 @@ typedef struct fde_range {
 static struct {
     ju_writer sorted; /* const ju_record * */
     ju_writer bytes;
+    uintptr_t highest_start; /* of the tables given out since there were none */
+    size_t table_count;
     bool is_behind; /* some batch lacks some unwinder */
     bool has_abandoned;
     bool stopped;
@@ -65,6 +67,8 @@ static system_table *push_table(system_table **list, const void *bytes, size_t s
     *table = (system_table){.next = *list, .start = start, .end = end, .size = (uint32_t)size};
     memcpy(table->bytes, bytes, size);
     *list = table;
+    if (!serving.table_count++)
+        serving.highest_start = 0;
     return table;
 }
 
@@ -196,6 +200,16 @@ static bool repair_lost_tail(system_table *table, unsigned number) {
     return true;
 }
 
+/* libgcc up to 12 sorts new tables into a list at the next lookup, newest first and highest at the
+ * head, so code that was registered in ascending order makes that lookup quadratic. A table above
+ * all others goes to the head at once if it is looked up now. */
+static void settle_table(const system_table *table, const ju_unwinder *unwinder) {
+    if (table->start >= serving.highest_start) {
+        serving.highest_start = table->start;
+        ju_unwinder_finds(&unwinder->calls, table->start);
+    }
+}
+
 static bool give_tables(system_table **list) {
     bool complete = true;
     for (system_table *table = *list; table; table = table->next) {
@@ -213,6 +227,8 @@ static bool give_tables(system_table **list) {
             table->holders |= (uint64_t)1 << number;
             if (unwinder->routes & JU_ROUTE_REUSE_REPAIR)
                 complete &= repair_lost_tail(table, number);
+            if (unwinder->sorts_late)
+                settle_table(table, unwinder);
         }
     }
     return complete;
@@ -238,6 +254,7 @@ static void take_tables(system_table **list, bool keep) {
             continue;
         }
         *list = table->next;
+        serving.table_count--;
         if (!table->is_abandoned)
             ju_pool_free(table, sizeof *table + table->size);
     }

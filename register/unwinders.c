@@ -66,6 +66,8 @@ static void test_unwinder(size_t number) {
         unwinder->routes = JU_ROUTE_LIBGCC;
     if (unwinder->routes != JU_ROUTE_LLVM && ju_unwinder_loses_reused_addresses(&unwinder->calls))
         unwinder->routes |= JU_ROUTE_REUSE_REPAIR;
+    unwinder->sorts_late =
+        unwinder->routes != JU_ROUTE_LLVM && ju_unwinder_sorts_late(&unwinder->calls);
     ju_unwinders.served |= (uint64_t)1 << number;
 }
 

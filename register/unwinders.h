@@ -27,6 +27,7 @@ typedef struct ju_unwinder {
     unsigned routes; /* 0 until it is tested, and for another name of one that is known */
     bool tested;
     bool found_by_name;
+    bool sorts_late;
 } ju_unwinder;
 
 /* In a set of unwinders, the bit after the entries' is nongnu libunwind's. */

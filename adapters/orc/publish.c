@@ -77,25 +77,6 @@ static void list_bare_symbols(layout *code) {
     }
 }
 
-static int compare_pieces(const void *left, const void *right) {
-    uintptr_t a = ((const piece *)left)->start;
-    uintptr_t b = ((const piece *)right)->start;
-    return (a > b) - (a < b);
-}
-
-/* Functions that touch are one table to the system unwinder, and libgcc 12 searches its tables one
- * by one at every frame. So each function takes in the padding after it. */
-static void close_gaps(layout *code) {
-    enum { WIDEST_PADDING = 64 };
-    qsort(code->pieces, code->piece_count, sizeof *code->pieces, compare_pieces);
-    for (size_t i = 1; i < code->piece_count; i++) {
-        piece *previous = &code->pieces[i - 1];
-        size_t distance = code->pieces[i].start - previous->start;
-        if (distance > previous->size && distance - previous->size < WIDEST_PADDING)
-            previous->size = distance;
-    }
-}
-
 static const char *lay_out(layout *code, const ju_orc_object *object) {
     enum { SMALLEST_FDE = 10 };
     size_t most_fdes = 0;
@@ -115,7 +96,7 @@ static const char *lay_out(layout *code, const ju_orc_object *object) {
             return problem;
     }
     list_bare_symbols(code);
-    close_gaps(code);
+
     return NULL;
 }
 
@@ -133,7 +114,7 @@ static void add_described(ju_batch *batch, const piece *function) {
     ju_section bytes = linked_bytes(function->eh_frame);
     ju_fde fde;
     ju_decode_fde(&bytes, function->fde_offset, &fde, NULL); /* it has decoded once */
-    fde.size = function->size;
+
     ju_orc_import_named(batch, &fde, function->name);
 }
 
@@ -163,7 +144,7 @@ static bool has_debug_info(const ju_orc_object *object) {
 }
 
 static bool register_pieces(const layout *code, const ju_orc_object *object, ju_handle *handle) {
-    ju_batch *batch = ju_batch_new(0);
+    ju_batch *batch = ju_batch_new(JU_BATCH_PADDED);
     bool added = true;
     for (size_t i = 0; added && i < code->piece_count; i++) {
         if (code->pieces[i].eh_frame)

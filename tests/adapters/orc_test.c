@@ -99,8 +99,8 @@ static void sections_of_one_name_are_told_apart(void **state) {
     assert_string_equal(name_at(lljit_lookup(jit, "a")), "a");
 }
 
-/* Which makes them one table to the system unwinder. A private function has no symbol. */
-static void the_functions_of_a_module_touch(void **state) {
+/* So they are one table to the system unwinder. A private function has no symbol. */
+static void a_modules_functions_and_padding_are_one_span(void **state) {
     (void)state;
     lljit_add(jit,
               IR_FORWARDER("a", "b") IR_CALLER("private", "b", "noinline") IR_CALLER("", "c", ""));
@@ -108,8 +108,12 @@ static void the_functions_of_a_module_touch(void **state) {
     const char *const names[] = {"a", "", "c"};
     for (size_t i = 0; i < 3; i++) {
         ju_function function;
-        assert_true(ju_lookup(ju_exact_pc(code), &function));
+        assert_true(ju_lookup_next((uintptr_t)code, &function));
         assert_string_equal(function.name, names[i]);
+        const void *(*volatile find)(void *, void **) =
+            (const void *(*)(void *, void **))ju_linked_find_fde;
+        for (void *bases[3]; (uintptr_t)code < function.start; code++)
+            assert_true((ju_routes() & JU_ROUTE_ACCELERATOR) || find(code, bases));
         code += function.size;
     }
 }
@@ -357,7 +361,7 @@ int main(void) {
         cmocka_unit_test_teardown(position_independent_modules_find_their_personality, dispose_jit),
         WITH_JIT(nobody_else_registers),
         WITH_JIT(sections_of_one_name_are_told_apart),
-        WITH_JIT(the_functions_of_a_module_touch),
+        WITH_JIT(a_modules_functions_and_padding_are_one_span),
         WITH_JIT(modules_that_need_each_other_link),
         WITH_JIT(a_function_that_cannot_throw_can_be_walked),
         WITH_JIT(a_function_without_an_fde_is_named_and_ends_a_walk),

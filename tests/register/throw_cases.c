@@ -58,6 +58,32 @@ TEST(three_functions_in_one_table_are_crossed_in_silence) {
     ju_batch_free(batch);
 }
 
+TEST(padding_joins_a_batch_into_one_table_only_if_it_is_declared) {
+    for (unsigned flags = 0; flags <= JU_BATCH_PADDED; flags += JU_BATCH_PADDED) {
+        static const size_t gaps[] = {16, 128, 0};
+        gen_function functions[JU_COUNT(gaps)];
+        ju_handle handle;
+        ju_batch *batch = ju_batch_new(flags);
+        for (size_t i = 0; i < JU_COUNT(gaps); i++) {
+            gen_write_caller(g, plain_frame);
+            functions[i] = gen_place(g, &arena);
+            ju_batch_add(batch, g->builder, NULL, functions[i].code, functions[i].size);
+            arena.used += gaps[i];
+        }
+        assert_ok(ju_register_batch(batch, &handle));
+        bool has_tables =
+            !(ju_routes() & JU_ROUTE_ACCELERATOR) || (ju_routes() & JU_ROUTE_PRIVATE_COPY);
+        assert_int_equal(system_start_of((uintptr_t)functions[1].code - 1) != 0,
+                         flags && has_tables);
+        assert_int_equal(system_start_of((uintptr_t)functions[2].code - 1), 0);
+        assert_int_equal(owner_of((uintptr_t)functions[1].code - 1), 0);
+        for (size_t i = 0; i < JU_COUNT(gaps); i++)
+            assert_unwinders_cross(functions[i]);
+        assert_ok(ju_deregister(handle));
+        ju_batch_free(batch);
+    }
+}
+
 enum { COLD_AT = 1024 };
 
 /* It makes its call from the cold part if its third argument is set. */
@@ -236,6 +262,7 @@ int run_throw_cases(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_throw_does_not_cross_code_that_was_removed),
         CASE(three_functions_in_one_table_are_crossed_in_silence),
+        CASE(padding_joins_a_batch_into_one_table_only_if_it_is_declared),
         CASE(hot_and_cold_parts_of_two_functions_interleave),
         CASE(code_personality_and_types_lie_8_gib_from_the_tables),
         CASE(inputs_are_copied_and_a_reused_address_gets_the_new_rules),

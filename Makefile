@@ -48,6 +48,7 @@ lint:
 
 format:
 	git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' | xargs -0 clang-format-19 -i
+	python3 scripts/reference.py
 
 clean:
 	rm -rf build

@@ -21,6 +21,7 @@ check '\.(c|h|cpp|hpp)$' python3 scripts/check_layers.py
 check '\.sh$|^\.ci/run$' shellcheck
 check '\.py$' flake8
 check '\.py$' -n 1 mypy --cache-dir="$build/mypy"
+python3 scripts/reference.py --check || status=1
 # Without carets, clang does not count aloud the warnings that it hides in system headers.
 check '\.(c|cpp)$' -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p "$build" \
     --extra-arg=-fno-caret-diagnostics

@@ -81,13 +81,13 @@ typedef struct ju_pc {
     bool is_return;
 } ju_pc;
 
-/* Threads: any. Signals: safe. */
+/* The pc of an instruction itself. Threads: any. Signals: safe. */
 static inline ju_pc ju_exact_pc(const void *address) {
     ju_pc pc = {(uintptr_t)address, false};
     return pc;
 }
 
-/* Threads: any. Signals: safe. */
+/* The pc of a return address. Threads: any. Signals: safe. */
 static inline ju_pc ju_return_pc(const void *address) {
     ju_pc pc = {(uintptr_t)address, true};
     return pc;

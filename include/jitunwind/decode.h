@@ -90,6 +90,7 @@ typedef struct ju_eh_frame_hdr {
     uint8_t reserved[15];
 } ju_eh_frame_hdr;
 
+/* Decodes the header, and checks that its search table fits. */
 JU_API ju_status ju_decode_eh_frame_hdr(const ju_section *section, ju_eh_frame_hdr *hdr,
                                         ju_decode_error *error);
 
@@ -128,7 +129,7 @@ typedef struct ju_row {
     int32_t operand[JU_MAX_REGISTERS];         /* meaningful only for kinds that have one */
 } ju_row;
 
-/* JU_NOT_FOUND if the FDE does not cover `pc`. */
+/* The rules in force at `pc`. JU_NOT_FOUND if the FDE does not cover `pc`. */
 JU_API ju_status ju_row_at(const ju_fde *fde, uint64_t pc, ju_row *row, ju_decode_error *error);
 
 /* Calls `visit` for each non-empty row in order, until it returns false. Uses 14 KiB of stack. */
@@ -147,6 +148,7 @@ typedef struct ju_expression_inputs {
     uintptr_t reserved[2];
 } ju_expression_inputs;
 
+/* Runs a DWARF expression, and gives the value on top of its stack. */
 JU_API ju_status ju_evaluate(const ju_section *expression, const ju_expression_inputs *inputs,
                              uint64_t *result, ju_decode_error *error);
 

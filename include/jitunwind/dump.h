@@ -14,6 +14,7 @@ JU_BEGIN_DECLS
 /* Every fragment's rules, then the clauses with their holes, and the value locations. */
 JU_API size_t ju_dump_function(ju_function_id id, char *buffer, size_t size);
 
+/* The rows of a decoded FDE. */
 JU_API size_t ju_dump_fde(const ju_fde *fde, char *buffer, size_t size);
 
 JU_END_DECLS

@@ -18,7 +18,8 @@ JU_BEGIN_DECLS
 typedef struct ju_builder ju_builder;
 struct ju_runtime;
 
-/* Starts with the rules at a function's entry. NULL if there is no memory or no such CPU. */
+/* Makes a builder that has the rules of a function's entry, and frees one. NULL if there is no
+ * memory or no such CPU. */
 JU_API ju_builder *ju_builder_new(ju_arch arch);
 JU_API void ju_builder_free(ju_builder *builder);
 
@@ -62,15 +63,17 @@ JU_API void ju_emit_authenticate_return_address(ju_builder *builder, size_t at);
 
 /* ---- Raw rules. Offsets are in bytes; the builder picks the shortest encoding. ---- */
 
+/* Says what the CFA, the caller's sp, is: a register plus an offset, or an expression. */
 JU_API void ju_cfi_def_cfa(ju_builder *builder, size_t at, ju_reg reg, int64_t offset);
 JU_API void ju_cfi_def_cfa_expression(ju_builder *builder, size_t at, const void *expression,
                                       size_t size);
 
-/* Any kind without an expression. JU_RULE_UNSPECIFIED restores the rule at entry. */
+/* Sets a register's rule, of any kind that has no expression. JU_RULE_UNSPECIFIED restores the rule
+ * at entry. */
 JU_API void ju_cfi_rule(ju_builder *builder, size_t at, ju_reg reg, ju_rule_kind kind,
                         int64_t operand);
 
-/* JU_RULE_EXPRESSION or JU_RULE_VAL_EXPRESSION. */
+/* Sets a register's rule to a JU_RULE_EXPRESSION or JU_RULE_VAL_EXPRESSION. */
 JU_API void ju_cfi_expression(ju_builder *builder, size_t at, ju_reg reg, ju_rule_kind kind,
                               const void *expression, size_t size);
 
@@ -93,6 +96,7 @@ JU_API void ju_place_fragment(ju_builder *builder, unsigned fragment, const void
 
 /* ---- Clauses. Add inner ones before outer ones; ranges are half-open. ---- */
 
+/* Adds any kind of clause, and returns its id. */
 JU_API ju_clause_id ju_add_clause(ju_builder *builder, const ju_clause *clause);
 
 /* Short forms of ju_add_clause. The last two are handlers that are called and return. */
@@ -111,6 +115,7 @@ JU_API void ju_add_hole(ju_builder *builder, ju_clause_id clause, size_t start, 
 
 /* ---- The rest of a function. ---- */
 
+/* A pointer of the caller's, which lookups return. */
 JU_API void ju_set_user_data(ju_builder *builder, void *user_data);
 
 /* `parent` is for a funclet that is registered apart from its function; otherwise 0. */
@@ -141,6 +146,7 @@ JU_API void ju_add_line(ju_builder *builder, size_t offset, uint32_t line);
 /* A growing .eh_frame whose FDEs share identical CIEs. Addresses in it are absolute. */
 typedef struct ju_encoder ju_encoder;
 
+/* Makes an empty section, or NULL if there is no memory, and frees one. */
 JU_API ju_encoder *ju_encoder_new(void);
 JU_API void ju_encoder_free(ju_encoder *encoder);
 

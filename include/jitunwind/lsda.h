@@ -92,6 +92,7 @@ typedef struct ju_mono_eh_frame {
     uint32_t reserved[3];
 } ju_mono_eh_frame;
 
+/* Decodes the table's header and its one CIE. */
 JU_API ju_status ju_decode_mono_eh_frame(const ju_section *section, ju_mono_eh_frame *table,
                                          ju_decode_error *error);
 

@@ -27,7 +27,7 @@ typedef struct ju_memory_usage {
  * Threads: none other may be in the library. Signals: unsafe. */
 JU_API ju_status ju_set_allocator(const ju_allocator *allocator);
 
-/* Threads: any. Signals: safe. */
+/* How much memory the library has now. Threads: any. Signals: safe. */
 JU_API ju_memory_usage ju_get_memory_usage(void);
 
 /* Returns recycled memory to the allocator, as a plug-in that links us statically does before it is

@@ -17,7 +17,8 @@ typedef ju_function_id ju_handle;
 JU_API ju_status ju_register(ju_builder *builder, const char *name, const void *code, size_t size,
                              ju_handle *handle);
 
-/* Needs no memory and waits for no reader. JU_ERR_STALE the second time. */
+/* Removes all that the handle names. Needs no memory and waits for no reader. JU_ERR_STALE the
+ * second time. */
 JU_API ju_status ju_deregister(ju_handle handle);
 
 /* Everything under the handle keeps its distance from the first function, which now runs at `code`.
@@ -36,6 +37,7 @@ enum {
     JU_BATCH_PADDED = 2
 };
 
+/* Makes an empty batch, or NULL on failure, and frees one with whatever it has not registered. */
 JU_API ju_batch *ju_batch_new(unsigned flags);
 JU_API void ju_batch_free(ju_batch *batch);
 

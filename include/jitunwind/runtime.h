@@ -114,13 +114,15 @@ JU_API ju_status ju_attach_thread(const ju_runtime *runtime, void *user_data, ju
 JU_API ju_status ju_attach_fibre(const ju_runtime *runtime, void *user_data, void *stack,
                                  size_t stack_size, ju_thread **thread);
 
-/* Frees it. It must not be current on another thread. Threads: any. Signals: unsafe. */
+/* Frees a thread's or fibre's state. It must not be current on another thread. Threads: any.
+ * Signals: unsafe. */
 JU_API void ju_detach_thread(ju_thread *thread);
 
-/* Call this around a switch of stacks. Returns what was current. Threads: any. Signals: unsafe. */
+/* Makes `thread` current, around a switch of stacks. Returns what was current. Threads: any.
+ * Signals: unsafe. */
 JU_API ju_thread *ju_switch_thread(ju_thread *thread);
 
-/* NULL if none is. Threads: any. Signals: safe. */
+/* The state that is current on this thread, or NULL. Threads: any. Signals: safe. */
 JU_API ju_thread *ju_current_thread(void);
 
 /* Pushing and popping for callers in C; `record` is a local variable of the caller. It is popped

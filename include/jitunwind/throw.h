@@ -31,7 +31,8 @@ typedef struct ju_trace {
 JU_API ju_status ju_symbolize_trace_frame(const ju_trace_frame *frame, ju_symbol *symbol,
                                           char *name, size_t size);
 
-/* As ju_print_backtrace. A function that is gone prints as <unloaded>. Signals: safe. */
+/* Prints a trace as ju_print_backtrace prints pcs. A function that is gone prints as <unloaded>.
+ * Signals: safe. */
 JU_API ju_status ju_print_trace(int fd, const ju_trace *trace);
 
 /* Throws `object` from the caller's frame. `runtime` and `trace` may be NULL. It returns, with

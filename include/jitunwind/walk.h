@@ -64,6 +64,7 @@ typedef struct ju_frame {
     uint64_t reserved[4];
 } ju_frame;
 
+/* Describes the frame that the cursor is at. */
 JU_API void ju_get_frame(const ju_cursor *cursor, ju_frame *frame);
 
 typedef struct ju_procedure {
@@ -76,16 +77,18 @@ typedef struct ju_procedure {
     uint64_t reserved[4];
 } ju_procedure;
 
+/* Describes the code that the frame is in. */
 JU_API ju_status ju_get_procedure(ju_cursor *cursor, ju_procedure *procedure);
 
-/* JU_ERR_NO_VALUE for a register that calls destroy, unless the frame was interrupted. A
- * floating-point register gives its bits. */
+/* A register's value in the frame. JU_ERR_NO_VALUE for one that calls destroy, unless the frame was
+ * interrupted. A floating-point register gives its bits. */
 JU_API ju_status ju_get_register(const ju_cursor *cursor, ju_reg reg, uint64_t *value);
 
-/* Also writes to where the register is saved, so the frame sees it when it continues. */
+/* Sets a register and its saved copy, so the frame sees it when it continues. */
 JU_API ju_status ju_set_register(ju_cursor *cursor, ju_reg reg, uint64_t value);
 
-/* The same for the pc. JU_ERR_UNSUPPORTED for a saved return address on a CPU that may sign them.
+/* Sets the frame's pc, and its saved copy. JU_ERR_UNSUPPORTED for a saved return address on a CPU
+ * that may sign them.
  */
 JU_API ju_status ju_set_pc(ju_cursor *cursor, uint64_t pc);
 

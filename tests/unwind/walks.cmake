@@ -1,7 +1,9 @@
 # The local walker.
 add_library(ju_walks STATIC walks.c)
 target_link_libraries(ju_walks PUBLIC ju_test_support ju_cmocka)
-target_compile_definitions(ju_walks PUBLIC $<$<BOOL:${JU_SANITIZE}>:SANITIZED>)
+if(JU_SANITIZE)
+    target_compile_definitions(ju_walks PUBLIC SANITIZED)
+endif()
 
 # Plug-ins without frame pointers, by this build's compiler and, natively, by both. The first two
 # differ only in the size of a frame.

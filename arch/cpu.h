@@ -93,6 +93,9 @@ typedef struct ju_cpu {
 
     /* Ended by a size of 0. The first is where Linux has an SA_SIGINFO handler return to. */
     const ju_sigreturn *sigreturns;
+    /* The code that makecontext has a fibre return to, where libc leaves it without rules. */
+    uint8_t fibre_exit[3];
+    uint8_t fibre_exit_size;
     uint16_t context_pc;
     /* A flag in a ucontext_t that makes the CPU trap after each instruction; 0 if it has none. */
     struct {

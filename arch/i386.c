@@ -38,6 +38,8 @@ const ju_cpu ju_cpu_i386 = {
                        "eip", [JU_X86_XMM0] = "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5",
                        "xmm6", "xmm7"},
     .sigreturns = i386_sigreturns,
+    .fibre_exit = {0x8d, 0x24, 0x9c}, /* lea esp, [esp + 4 * ebx] */
+    .fibre_exit_size = 3,
     .context_pc = 20 + 4 * 14,
     .single_step = {20 + 4 * 16, 0x100},
     .context_runs = i386_context,

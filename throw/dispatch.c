@@ -57,8 +57,8 @@ static JU_UNCHECKED_READS void reload_registers(ju_walk *walk) {
 }
 
 JU_INLINE bool has_no_room(const ju_dispatch *dispatch, const ju_walk *walk) {
-    return dispatch->floor - 1 - (uintptr_t)walk->registers.value[JU_HOST_SP] <
-           JU_OVERFLOW_HEADROOM;
+    return dispatch->floor && dispatch->floor - 1 - (uintptr_t)walk->registers.value[JU_HOST_SP] <
+                                  JU_OVERFLOW_HEADROOM;
 }
 
 static JU_NOINLINE uintptr_t generic_context_of(ju_walk *walk) {

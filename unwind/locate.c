@@ -52,11 +52,14 @@ ju_status ju_find_row(const ju_walk *walk, ju_code *code, ju_row *row) {
     return status;
 }
 
+static bool has_code(const ju_walk *walk, uint64_t address, const void *code, size_t size) {
+    uint8_t found[sizeof walk->cpu->sigreturns->code];
+    return size && ju_walk_peek(walk, address, found, size) == JU_OK && !memcmp(found, code, size);
+}
+
 static bool is_at_sigreturn(const ju_walk *walk, int32_t *context_offset) {
     for (const ju_sigreturn *place = walk->cpu->sigreturns; place->size; place++) {
-        uint8_t code[sizeof place->code];
-        if (ju_walk_peek(walk, walk->registers.pc - place->pc, code, place->size) == JU_OK &&
-            !memcmp(code, place->code, place->size)) {
+        if (has_code(walk, walk->registers.pc - place->pc, place->code, place->size)) {
             *context_offset = place->context;
             return true;
         }
@@ -65,16 +68,16 @@ static bool is_at_sigreturn(const ju_walk *walk, int32_t *context_offset) {
 }
 
 static bool is_at_reload(const ju_walk *walk) {
-    uint32_t next;
-    return walk->cpu->reload.instruction &&
-           ju_walk_peek(walk, walk->registers.pc, &next, sizeof next) == JU_OK &&
-           next == walk->cpu->reload.instruction;
+    const uint32_t *instruction = &walk->cpu->reload.instruction;
+    return *instruction && has_code(walk, walk->registers.pc, instruction, sizeof *instruction);
 }
 
 /* makecontext makes a fibre return to the first byte of a function, which no call comes before. */
 static bool is_at_fibre_exit(const ju_walk *walk, ju_code *code) {
-    return walk->pc_is_return && ju_find_code(walk, walk->registers.pc, code) == JU_OK &&
-           !code->function.id;
+    uint64_t pc = walk->registers.pc;
+    return walk->pc_is_return &&
+           (has_code(walk, pc, walk->cpu->fibre_exit, walk->cpu->fibre_exit_size) ||
+            (ju_find_code(walk, pc, code) == JU_OK && !code->function.id));
 }
 
 static bool module_is_unchanged(ju_walk *walk, uint64_t address) {

@@ -3,6 +3,8 @@
 
 #include <alloca.h>
 #include <stdalign.h>
+#include <sys/mman.h>
+#include <ucontext.h>
 
 enum { SEED = 1000 };
 
@@ -102,11 +104,35 @@ TEST(they_survive_a_frame_that_the_system_unwinds) {
     assert_string_equal(take_events(), "cleanup cleanup");
 }
 
+static void catch_on_fibre(void) {
+    check_both_throws(overwrite_registers);
+}
+
+/* Where a 32-bit program's first stack sometimes is, and arithmetic on addresses wraps. */
+TEST(a_stack_at_the_end_of_the_address_space_works) {
+    enum { RESERVED = 8 << 10, SIZE = 128 << 10 };
+    void *stack = mmap((void *)(uintptr_t)-(SIZE + RESERVED), SIZE, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    if (stack == MAP_FAILED) {
+        print_message("the end of the address space is the kernel's, or in use\n");
+        skip();
+    }
+    ucontext_t back;
+    ucontext_t fibre;
+    getcontext(&fibre);
+    fibre.uc_stack = (stack_t){.ss_sp = stack, .ss_size = SIZE};
+    fibre.uc_link = &back;
+    makecontext(&fibre, catch_on_fibre, 0);
+    swapcontext(&back, &fibre);
+    munmap(stack, SIZE);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(whole_vectors_and_doubles_survive_a_catch),
         cmocka_unit_test(they_survive_a_realigned_frame_with_stack_arguments),
         cmocka_unit_test(they_survive_a_frame_that_the_system_unwinds),
+        cmocka_unit_test(a_stack_at_the_end_of_the_address_space_works),
     };
     return cmocka_run_group_tests(tests, open_assembler, close_assembler);
 }

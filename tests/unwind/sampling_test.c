@@ -14,6 +14,7 @@ enum { SAMPLES = 3000 };
 
 static const char *plugin;
 static gen_function resident;
+static struct dl_find_object libc;
 static volatile sig_atomic_t in_handler, samples, complete, lost_resident, allocations;
 
 void *__libc_malloc(size_t size);
@@ -34,10 +35,15 @@ static void take_sample(int signal, siginfo_t *info, void *context) {
     bool crossed = false;
     for (size_t i = 1; i < count; i++)
         crossed |= ju_lookup(ju_return_pc(pcs[i]), &function) && function.id == resident.handle;
+    /* riscv64's C library has no rules for most of its functions. */
+    struct dl_find_object module;
+    bool counts = crossed || reason != JU_ERR_NO_UNWIND_INFO ||
+                  _dl_find_object(pcs[count - 1], &module) ||
+                  module.dlfo_link_map != libc.dlfo_link_map;
     complete = complete + (reason == JU_END && crossed);
     if (!ju_lookup(ju_exact_pc(resident.code), &function) || function.id != resident.handle)
         lost_resident = 1;
-    samples = samples + 1;
+    samples = samples + counts;
     in_handler = 0;
 }
 
@@ -80,6 +86,7 @@ static uintptr_t work_while_sampled(uintptr_t unused) {
 
 TEST(samples_never_hang_or_allocate_and_find_unchanged_code) {
     resident = finish_caller("resident", (gen_frame){.size = 16});
+    assert_int_equal(_dl_find_object((void *)__libc_malloc, &libc), 0);
     handle_signal(SIGPROF, take_sample, SA_RESTART);
     gen_run(resident, (uintptr_t)work_while_sampled, 0, 0);
     assert_false(lost_resident);

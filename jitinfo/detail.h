@@ -76,7 +76,7 @@ bool ju_find_value_location(const ju_detail *detail, const ju_detail *head, uint
                             size_t offset, ju_value_location *location);
 
 /* The address of an offset in a function that cannot be removed meanwhile. */
-static inline uintptr_t ju_address_of_offset(const ju_detail *detail, uint32_t offset) {
+JU_INLINE uintptr_t ju_address_of_offset(const ju_detail *detail, uint32_t offset) {
     const uint32_t *offsets = JU_SPAN_ITEMS(detail, detail->fragments, uint32_t);
     size_t found = ju_bisect(offsets, detail->fragments.count, offset, 1);
     const ju_record *record = ju_record_at(JU_SPAN_ITEMS(detail, detail->records, uint32_t)[found]);

@@ -25,19 +25,19 @@ typedef struct handler_search {
 } handler_search;
 
 /* Returns whether the walk has yet to arrive at its frame. */
-JU_INLINE bool rewind_registers(ju_walk *walk, ju_origin origin) {
-    if (JU_UNLIKELY(origin.walk)) {
-        *walk = *origin.walk;
+JU_INLINE bool rewind_registers(ju_walk *walk, const ju_origin *origin) {
+    if (JU_UNLIKELY(origin->walk)) {
+        *walk = *origin->walk;
         return false;
     }
-    ju_give_call(walk, origin.caller, origin.caller->pc, origin.caller->value[JU_HOST_SP]);
-#define LOCATE_REGISTER(name, reg) walk->location[reg] = (uintptr_t)&origin.caller->value[reg];
+    ju_give_call(walk, origin->caller, origin->caller->pc, origin->caller->value[JU_HOST_SP]);
+#define LOCATE_REGISTER(name, reg) walk->location[reg] = (uintptr_t)&origin->caller->value[reg];
     JU_HOST_EACH_SAVED(LOCATE_REGISTER)
 #undef LOCATE_REGISTER
     return true;
 }
 
-static void rewind_to(ju_walk *walk, ju_origin origin) {
+static void rewind_to(ju_walk *walk, const ju_origin *origin) {
     if (rewind_registers(walk, origin))
         ju_begin_walk(walk);
 }
@@ -201,7 +201,7 @@ void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
 
 /* Pass two will end with the oldest generated or interpreted frame. The native ones beyond it stay
  * alive, since `abandon` may jump to one. */
-static JU_COLD void aim_at_abandon(ju_dispatch *dispatch, ju_walk *walk, ju_origin origin) {
+static JU_COLD void aim_at_abandon(ju_dispatch *dispatch, ju_walk *walk, const ju_origin *origin) {
     rewind_to(walk, origin);
     dispatch->is_abandoned = true;
     dispatch->target_clause = JU_NO_CLAUSE;
@@ -213,7 +213,8 @@ static JU_COLD void aim_at_abandon(ju_dispatch *dispatch, ju_walk *walk, ju_orig
 }
 
 /* Starts again as a C++ exception, from the first frame that can have anything to say to one. */
-static JU_COLD void raise_as_cxx(const handler_search *search, ju_walk *walk, ju_origin origin) {
+static JU_COLD void raise_as_cxx(const handler_search *search, ju_walk *walk,
+                                 const ju_origin *origin) {
     const ju_exception *exception = &search->dispatch->exception;
     if (search->ran_filter)
         ju_note_searched_frames(exception->object, (uintptr_t)ju_walk_sp(walk));
@@ -230,7 +231,7 @@ static JU_COLD void raise_as_cxx(const handler_search *search, ju_walk *walk, ju
     ju_call_for_frame(walk, NULL, 0, (uintptr_t)exception->runtime->raise, arguments);
 }
 
-JU_UNCHECKED_READS ju_status ju_dispatch_from(ju_origin origin, const ju_runtime *runtime,
+JU_UNCHECKED_READS ju_status ju_dispatch_from(const ju_origin *origin, const ju_runtime *runtime,
                                               void *object, ju_trace *trace, uintptr_t floor) {
     ju_dispatch dispatch = {.exception = {.object = object, .runtime = runtime}, .floor = floor};
     handler_search search = {.dispatch = &dispatch, .trace = trace};
@@ -266,7 +267,7 @@ __asm__(JU_CAPTURING_ENTRY(ju_rethrow, ju_rethrow_at, 3));
 
 ju_status ju_throw_at(const ju_runtime *runtime, void *object, ju_trace *trace,
                       ju_registers *caller) {
-    return ju_dispatch_from((ju_origin){.caller = caller}, runtime, object, trace, 0);
+    return ju_dispatch_from(&(ju_origin){.caller = caller}, runtime, object, trace, 0);
 }
 
 ju_status ju_rethrow_at(const ju_runtime *runtime, void *object, ju_trace *trace,
@@ -278,5 +279,5 @@ ju_status ju_throw_from(const ju_runtime *runtime, void *object, ju_trace *trace
                         const ju_cursor *cursor) {
     const ju_walk *walk = ju_const_walk_of(cursor);
     return walk->space ? JU_ERR_UNSUPPORTED
-                       : ju_dispatch_from((ju_origin){.walk = walk}, runtime, object, trace, 0);
+                       : ju_dispatch_from(&(ju_origin){.walk = walk}, runtime, object, trace, 0);
 }

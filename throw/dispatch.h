@@ -25,7 +25,7 @@ typedef struct ju_origin {
 } ju_origin;
 
 /* Both passes. Returns as ju_throw does. */
-ju_status ju_dispatch_from(ju_origin origin, const ju_runtime *runtime, void *object,
+ju_status ju_dispatch_from(const ju_origin *origin, const ju_runtime *runtime, void *object,
                            ju_trace *trace, uintptr_t floor);
 
 /* Pass two from the walk's frame, whose clauses before `from` have been dealt with. */

@@ -111,7 +111,7 @@ static _Noreturn void take_over_from_system(carrier *used) {
     if (dispatch.target_cfa != frame_cfa || dispatch.is_abandoned)
         ju_unwind_from(&dispatch, walk, 0);
     /* The frame caught it and threw it again. */
-    ju_dispatch_from((ju_origin){.walk = walk}, dispatch.exception.runtime,
+    ju_dispatch_from(&(ju_origin){.walk = walk}, dispatch.exception.runtime,
                      dispatch.exception.object, NULL, 0);
     __builtin_trap();
 }

@@ -46,7 +46,7 @@ void ju_signal_landed(pending_throw *pending, const ju_registers *unused) {
     swap_context_words(pending->context, pending->replaced);
     ju_walk walk;
     ju_walk_from_context(&walk, ju_pointer(pending->context));
-    ju_dispatch_from((ju_origin){.walk = &walk}, pending->runtime, pending->object, pending->trace,
+    ju_dispatch_from(&(ju_origin){.walk = &walk}, pending->runtime, pending->object, pending->trace,
                      pending->floor);
     __builtin_trap();
 }

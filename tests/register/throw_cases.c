@@ -1,7 +1,6 @@
 /* Real throws through code that is laid out, replaced and moved in ways that have lost them. */
 #include "tests/register/cases.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -34,7 +34,10 @@ JU_INLINE unsigned ju_lanes_meeting(const ju_lanes *lanes, uint8_t low, uint8_t 
     /* A multiplication spreads a byte sooner than SSE2's shuffles do. */
     __m128i from = _mm_max_epu8(_mm_set1_epi32((int)(low * 0x01010101U)), keys[0]);
     __m128i to = _mm_min_epu8(_mm_set1_epi32((int)(high * 0x01010101U)), keys[1]);
-    return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_min_epu8(to, from), from));
+    /* With a single key, `to` is never above `from`. */
+    if (!__builtin_constant_p(low == high) || low != high)
+        to = _mm_min_epu8(to, from);
+    return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(to, from));
 }
 #elif defined(__aarch64__) && !defined(JU_THREAD_SANITIZER)
 #include <arm_neon.h>

@@ -104,7 +104,7 @@ JU_INLINE unsigned ju_bucket_lanes(const ju_bucket *bucket, uint8_t low, uint8_t
 }
 
 JU_INLINE const ju_record *ju_lane_record(const ju_bucket *bucket, size_t lane) {
-    return ju_used_record(JU_ACQUIRE(bucket->records[lane]));
+    return ju_used_record(JU_ACQUIRE(*(bucket->records + lane)));
 }
 
 JU_INLINE _Atomic(atomic_uintptr_t *) *ju_shortcut_for(uintptr_t address) {

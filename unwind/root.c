@@ -40,7 +40,7 @@ __attribute__((used)) ju_root ju_own_root = {
               [JU_ROOT_THREADS] = &ju_all_threads}};
 
 /* For tools that go by symbols. Unlike this name, ours cannot be bound to another copy. */
-JU_API extern ju_root ju_remote_root __attribute__((alias("ju_own_root")));
+extern ju_root ju_remote_root __attribute__((alias("ju_own_root"), visibility("default")));
 
 #define NOTE_TEXT(number) #number
 #define NOTE_NUMBER(macro) NOTE_TEXT(macro)

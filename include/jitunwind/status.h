@@ -9,7 +9,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifndef JU_API
+/* noplt saves each call a jump, and binds it at load time rather than in some signal handler. */
+#if !defined(JU_API) && __has_attribute(noplt)
+#define JU_API __attribute__((visibility("default"), noplt))
+#elif !defined(JU_API)
 #define JU_API __attribute__((visibility("default")))
 #endif
 

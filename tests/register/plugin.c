@@ -25,4 +25,5 @@ __attribute__((destructor)) static void stop(void) {
     ju_release_memory(); /* refused while another plug-in uses the same core */
 }
 
-JU_API const plugin_calls plugin = {start, crosses, ju_routes, stop};
+__attribute__((visibility("default")))
+const plugin_calls plugin = {start, crosses, ju_routes, stop};

@@ -163,13 +163,13 @@ static JU_NOINLINE ju_status step_by_row(ju_walk *walk) {
     uint64_t pc = ju_strip_signature(walk, caller.value[column]);
     uint64_t sp = caller.value[walk->cpu->sp];
     bool is_return = !code.fde.cie.signal_frame;
-    /* Rules that do not read the stack could climb for ever. An interrupted sp may be in a guard.
-     */
+    /* Rules that do not read the stack could climb for ever. An interrupted sp may be in a guard,
+     * so there the step is only counted. */
     uint64_t unused;
-    if (is_return && pc && sp > ju_walk_sp(walk) &&
-        (status = ju_walk_read(walk, sp - 1, 1, &unused)))
-        return status;
-    if ((status = ju_check_caller(walk, pc, sp, is_return)))
+    if (pc && sp > ju_walk_sp(walk))
+        status =
+            is_return ? ju_walk_read(walk, sp - 1, 1, &unused) : ju_count_odd_step(walk, pc, sp);
+    if (status || (status = ju_check_caller(walk, pc, sp, is_return)))
         return status;
     if (column != walk->cpu->sp)
         ju_set_remove(&caller.known, column);

@@ -12,19 +12,23 @@ uint64_t ju_strip_signature(const ju_walk *walk, uint64_t pc) {
     return walk->space ? pc & walk->space->code_mask : ju_host_strip(pc);
 }
 
+ju_status ju_count_odd_step(ju_walk *walk, uint64_t pc, uint64_t sp) {
+    enum { MOST_BACKWARD_STEPS = 4096 };
+    return walk->backward_steps.count == MOST_BACKWARD_STEPS ||
+                   ju_comes_round(&walk->backward_steps, sp ^ pc << 16)
+               ? JU_ERR_NO_PROGRESS
+               : JU_OK;
+}
+
 /* Frames mostly ascend, which ends by itself. Steps that do not, to another stack or out of a leaf,
  * are watched for a cycle and counted. */
 ju_status ju_check_caller(ju_walk *walk, uint64_t pc, uint64_t sp, bool is_return) {
-    enum { MOST_BACKWARD_STEPS = 4096 };
     if (!pc && is_return)
         return JU_END;
     if (sp > ju_walk_sp(walk))
         return JU_OK;
     bool stuck = sp == ju_walk_sp(walk) && pc == walk->registers.pc;
-    if (stuck || walk->backward_steps.count == MOST_BACKWARD_STEPS ||
-        ju_comes_round(&walk->backward_steps, sp ^ pc << 16))
-        return JU_ERR_NO_PROGRESS;
-    return JU_OK;
+    return stuck ? JU_ERR_NO_PROGRESS : ju_count_odd_step(walk, pc, sp);
 }
 
 static JU_UNCHECKED_READS ju_status leave_by_reading(ju_walk *walk) {

@@ -225,6 +225,10 @@ void ju_arrive(ju_walk *walk);
  */
 ju_status ju_check_caller(ju_walk *walk, uint64_t pc, uint64_t sp, bool is_return);
 
+/* For a step that may not climb a real stack: JU_ERR_NO_PROGRESS after too many, or a cycle.
+ */
+ju_status ju_count_odd_step(ju_walk *walk, uint64_t pc, uint64_t sp);
+
 uint64_t ju_strip_signature(const ju_walk *walk, uint64_t pc);
 
 /* ju_step. */

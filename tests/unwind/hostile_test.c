@@ -133,7 +133,8 @@ static ju_reg return_column(void) {
 }
 
 /* A function that is its own caller, `growth` bytes further up the stack. */
-static ju_status walk_endless_rules(int64_t growth, const uint8_t *cfa_expression, size_t size) {
+static ju_status walk_endless_rules(int64_t growth, bool is_signal_frame,
+                                    const uint8_t *cfa_expression, size_t size) {
     static uint8_t code[16];
     ju_builder *builder = assembler->builder;
     ju_reg column = return_column();
@@ -142,6 +143,8 @@ static ju_status walk_endless_rules(int64_t growth, const uint8_t *cfa_expressio
     uint8_t own_address[1 + sizeof inside] = {0x03}; /* DW_OP_addr */
     memcpy(own_address + 1, &inside, sizeof inside);
     ju_cfi_def_cfa(builder, 0, sp, growth);
+    if (is_signal_frame)
+        ju_set_signal_frame(builder);
     if (cfa_expression)
         ju_cfi_def_cfa_expression(builder, 0, cfa_expression, size);
     ju_cfi_expression(builder, 0, column, JU_RULE_VAL_EXPRESSION, own_address, sizeof own_address);
@@ -158,11 +161,12 @@ static ju_status walk_endless_rules(int64_t growth, const uint8_t *cfa_expressio
 TEST(wrong_rules_cannot_make_a_walk_endless) {
     static const uint8_t loop[] = {0x2f, 0xfd, 0xff}; /* DW_OP_skip to itself */
     static const uint8_t null_read[] = {0x30, 0x06};  /* DW_OP_lit0, DW_OP_deref */
-    assert_int_equal(walk_endless_rules(0, NULL, 0), JU_ERR_NO_PROGRESS);
-    assert_int_equal(walk_endless_rules(-16, NULL, 0), JU_ERR_NO_PROGRESS);
-    assert_int_equal(walk_endless_rules(16, NULL, 0), JU_ERR_UNREADABLE);
-    assert_int_equal(walk_endless_rules(16, loop, sizeof loop), JU_ERR_LIMIT);
-    assert_int_equal(walk_endless_rules(16, null_read, sizeof null_read), JU_ERR_UNREADABLE);
+    assert_int_equal(walk_endless_rules(0, false, NULL, 0), JU_ERR_NO_PROGRESS);
+    assert_int_equal(walk_endless_rules(-16, false, NULL, 0), JU_ERR_NO_PROGRESS);
+    assert_int_equal(walk_endless_rules(16, false, NULL, 0), JU_ERR_UNREADABLE);
+    assert_int_equal(walk_endless_rules(16, false, loop, sizeof loop), JU_ERR_LIMIT);
+    assert_int_equal(walk_endless_rules(16, false, null_read, sizeof null_read), JU_ERR_UNREADABLE);
+    assert_int_equal(walk_endless_rules(16, true, NULL, 0), JU_ERR_NO_PROGRESS);
 }
 
 static sigjmp_buf after_fault;

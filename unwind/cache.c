@@ -21,9 +21,11 @@ void ju_flush_cache(void) {
     ju_cache_flush(&ju_local_cache);
 }
 
-/* A torn witness is still a pointer to one. The stamp of a module has no witness to equal. */
+/* A torn witness is still a pointer to one. One from an earlier epoch may point to released memory,
+ * hence the acquire, which pairs with ju_cache_put. The stamp of a module has no witness to equal.
+ */
 static JU_UNCHECKED_READS bool is_taken(const ju_cache_entry *entry, uint64_t key, uint32_t epoch) {
-    if (JU_LOAD(entry->key) == key || JU_LOAD(entry->epoch) != epoch)
+    if (JU_LOAD(entry->key) == key || JU_ACQUIRE(entry->epoch) != epoch)
         return false;
     const _Atomic uint64_t *witness =
         *(const _Atomic uint64_t *const volatile *)&entry->code.witness;

@@ -32,7 +32,12 @@ JU_INLINE void ju_pass_frames(ju_walk *walk, ju_passing *passing) {
                     !ju_set_includes(&walk->known, &JU_HOST_CPU.callee_saved)))
         return;
     unsigned stop = passing->stop | JU_STEP_NEEDS_MORE | JU_STEP_RELOADS;
-    uintptr_t highest_cfa = walk->next_transition ? (uintptr_t)walk->next_transition : UINTPTR_MAX;
+    uintptr_t highest_cfa = UINTPTR_MAX;
+    if (walk->next_transition) /* a stale one, on another stack, does not say where the next is */
+        highest_cfa =
+            ju_is_newer(walk->stack, walk->next_transition, walk->registers.value[JU_HOST_SP])
+                ? 0
+                : (uintptr_t)walk->next_transition;
     uint32_t epoch = ju_cache_epoch(&ju_local_cache);
     ju_skim skim = ju_skim_of(walk);
     for (ju_cache_entry *entry = ju_cache_guess(&ju_local_cache, skim.pc);

@@ -1,6 +1,8 @@
 /* Interpreter frames take part in both passes, in their place among generated frames. */
 #include "tests/throw/harness.h"
 
+#include <pthread.h>
+
 /* One entry into the interpreter, which has an inner and an outer frame there. */
 typedef struct activation {
     struct interpreted {
@@ -132,6 +134,38 @@ TEST(the_trace_has_the_interpreter_frames) {
     assert_string_equal(take_events(), "bytecode2 bytecode3 method");
 }
 
+static ju_transition *stale_record;
+
+static void throw_under_stale_record(void) {
+    *stale_record = (ju_transition){.previous = ju_current_thread()->transitions};
+    ju_current_thread()->transitions = stale_record;
+    throw_now();
+}
+
+static void enter_and_leave_stale_record(uintptr_t number) {
+    (void)number;
+    interpret(throw_under_stale_record);
+}
+
+static void *run_with_stale_record(void *unused) {
+    (void)unused;
+    return (void *)run("try { hook 0 } catch 0 { }", enter_and_leave_stale_record, 2);
+}
+
+/* As a longjmp out of a signal handler leaves it. The second throw goes by cached rules. */
+TEST(a_stale_record_on_a_higher_stack_hides_no_interpreter_frame) {
+    ju_transition on_first_stack;
+    stale_record = &on_first_stack;
+    for (int round = 0; round < 2; round++) {
+        pthread_t thread;
+        void *events;
+        assert_int_equal(pthread_create(&thread, NULL, run_with_stale_record, NULL), 0);
+        assert_int_equal(pthread_join(thread, &events), 0);
+        assert_string_equal(events, "inner? inner-catches2 resumed");
+    }
+    stale_record = NULL;
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_inner_frame_catches_after_newer_generated_cleanups),
@@ -140,6 +174,7 @@ int main(void) {
         cmocka_unit_test(both_frames_unwind_on_the_way_to_a_generated_catch),
         cmocka_unit_test(frames_unwind_before_an_older_destructor),
         cmocka_unit_test(the_trace_has_the_interpreter_frames),
+        cmocka_unit_test(a_stale_record_on_a_higher_stack_hides_no_interpreter_frame),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,7 +24,8 @@ __attribute__((weak)) cxx_thread_state *__cxa_get_globals(void);
 typedef struct cxx_header {
     const void *type;
     void *handlers_and_chain[4];
-    int counts[2];
+    int handler_count;
+    int handler_switch_value;
     void *cached_search[4];
     struct _Unwind_Exception unwind;
 } cxx_header;
@@ -62,6 +63,11 @@ ju_exception ju_describe_native(struct _Unwind_Exception *native, const ju_runti
         exception.runtime = runtime;
     }
     return exception;
+}
+
+int *ju_handler_word(struct _Unwind_Exception *native) {
+    cxx_header *header = ju_pointer((uintptr_t)native - offsetof(cxx_header, unwind));
+    return is_cxx(native) ? &header->handler_switch_value : NULL;
 }
 
 /* A C++ runtime that came with a plug-in is not in our scope, but the exception points into it. */

@@ -9,6 +9,10 @@
 /* As `runtime`, which may be NULL, sees it. */
 ju_exception ju_describe_native(struct _Unwind_Exception *native, const ju_runtime *runtime);
 
+/* The word that a C++ exception keeps for the personality of the frame that catches it, from phase
+ * one to phase two. NULL for any other exception. */
+int *ju_handler_word(struct _Unwind_Exception *native);
+
 /* Catches and destroys it. Returns what a catch of `runtime`, which may be NULL, receives. */
 void *ju_finish_native(const ju_exception *exception, const ju_runtime *runtime);
 

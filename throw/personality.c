@@ -25,7 +25,8 @@ static _Thread_local struct personality_notes {
     bool landing_is_forced;
     void *searched_object;
     uintptr_t searched_below;
-    /* From phase one to phase two, during which other exceptions may come and go. */
+    /* Of exceptions that are not C++, from phase one to phase two. Others may come and go
+     * meanwhile. */
     frame_note winners[REMEMBERED_WINNERS];
     unsigned winner_count;
 } thread_notes;
@@ -86,9 +87,22 @@ static ju_clause_id find_winner(ju_frame_clauses clauses, const frame_note *fram
     return JU_NO_CLAUSE;
 }
 
+static void remember_winner(struct personality_notes *notes, const frame_note *frame) {
+    int *word = ju_handler_word(frame->native);
+    if (word)
+        *word = (int)frame->clause;
+    else
+        notes->winners[notes->winner_count++ % REMEMBERED_WINNERS] = *frame;
+}
+
 /* Forgets it, and the newer ones, which were replaced before they were caught. */
 static bool recall_winner(struct personality_notes *notes, const frame_note *frame,
                           ju_clause_id *winner) {
+    const int *word = ju_handler_word(frame->native);
+    if (word) {
+        *winner = (ju_clause_id)*word;
+        return true;
+    }
     for (unsigned age = 1; age <= REMEMBERED_WINNERS; age++) {
         frame_note *note = &notes->winners[(notes->winner_count - age) % REMEMBERED_WINNERS];
         if (note_is_about(note, frame)) {
@@ -138,7 +152,7 @@ _Unwind_Reason_Code ju_personality(int version, _Unwind_Action actions,
         frame.clause = find_winner(clauses, &frame, address, context);
         if (frame.clause == JU_NO_CLAUSE)
             return _URC_CONTINUE_UNWIND;
-        notes->winners[notes->winner_count++ % REMEMBERED_WINNERS] = frame;
+        remember_winner(notes, &frame);
         return _URC_HANDLER_FOUND;
     }
     bool is_forced = actions & _UA_FORCE_UNWIND;

@@ -71,6 +71,48 @@ TEST(the_runtime_matches_a_cxx_exception_once) {
     assert_string_equal(take_events(), "context type 42 int native");
 }
 
+static gen_function nesting_catcher;
+static unsigned filter_runs;
+
+static uintptr_t count_and_accept(void) {
+    return ++filter_runs;
+}
+
+static void throw_deeper(uintptr_t depth) {
+    if (depth)
+        gen_run(nesting_catcher, depth - 1, 0, 0);
+}
+
+/* The finally of each throw starts the next, before that throw has reached its catch. */
+TEST(a_filter_runs_once_however_many_exceptions_are_pending) {
+    enum { PENDING = 40 };
+    gen *g = assembler;
+    gen_prologue(g, (gen_frame){0});
+    gen_call1(g, gen_pointer(cxx_throw_int), gen_const(1));
+    size_t end = g->size;
+    gen_trap(g);
+    size_t finally = gen_funclet(g, (gen_frame){0});
+    gen_call1(g, gen_pointer(throw_deeper), gen_parent_slot(GEN_SLOT_ARGUMENT));
+    gen_return(g, gen_const(0));
+    ju_add_finally(g->builder, 0, end, finally, g->size);
+    gen_function thrower = finish("thrower");
+
+    gen_prologue(g, (gen_frame){0});
+    gen_call1(g, gen_pointer(thrower.code), gen_argument(0));
+    end = g->size;
+    size_t handler = gen_handler_entry(g);
+    gen_return(g, gen_const(0));
+    size_t filter = gen_funclet(g, (gen_frame){0});
+    gen_call0(g, gen_pointer(count_and_accept));
+    gen_return(g, gen_result());
+    ju_add_filter(g->builder, 0, end, handler, filter);
+    nesting_catcher = finish("catcher");
+
+    throw_deeper(PENDING);
+    assert_int_equal(filter_runs, PENDING);
+    assert_true(cxx_is_idle());
+}
+
 /* ---- Forced unwinds ---- */
 
 static const char forced_program[] =
@@ -138,6 +180,7 @@ int main(void) {
         cmocka_unit_test(without_a_callback_a_catch_takes_its_type_info),
         cmocka_unit_test(without_adopt_a_catch_receives_no_dangling_object),
         cmocka_unit_test(the_runtime_matches_a_cxx_exception_once),
+        cmocka_unit_test(a_filter_runs_once_however_many_exceptions_are_pending),
         cmocka_unit_test(pthread_exit_runs_only_cleanups),
         cmocka_unit_test(cancellation_runs_only_cleanups),
     };

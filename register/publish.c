@@ -2,10 +2,12 @@
 
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
+#include "jitunwind/walk.h"
 #include "register/foreign.h"
 #include "register/prepare.h"
 #include "register/system_table.h"
 #include "register/tools.h"
+#include "unwind/module.h"
 
 #include <inttypes.h>
 
@@ -61,6 +63,9 @@ ju_status ju_publish(uint32_t first) {
     }
     JU_EACH_RECORD (record, ju_record_at(first))
         JU_RELEASE(record->id, JU_LOAD(record->id) & ~JU_ID_PENDING); /* record.h R3 */
+    /* Walks may have cached compiled code as native. A batch of such code begins with some. */
+    if (ju_has_native_rules(JU_LOAD(ju_record_at(first)->start)))
+        ju_flush_cache();
     ju_show_to_tools(first);
     return JU_OK;
 }

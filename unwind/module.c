@@ -155,6 +155,12 @@ ju_status ju_find_module_fde(const ju_module *module, uintptr_t address, ju_fde 
     return missing ? JU_ERR_NO_UNWIND_INFO : status;
 }
 
+bool ju_has_native_rules(uintptr_t address) {
+    ju_module module;
+    ju_fde fde;
+    return !ju_find_module(address, &module) && !ju_find_module_fde(&module, address, &fde);
+}
+
 /* Entries past listed_module_count are not visible yet. */
 static int list_module(struct dl_phdr_info *info, size_t size, void *context) {
     (void)size;
@@ -221,7 +227,7 @@ static bool module_holds(const ju_module *module, uintptr_t address) {
 }
 
 __attribute__((constructor(101))) static void list_startup_modules(void) {
-    size_t count = 0;
+    size_t count = JU_LOAD(listed_module_count); /* an earlier constructor may have refreshed */
     dl_iterate_phdr(list_module, &count);
     size_t startup = count_startup_modules(count);
     size_t kept = 0;

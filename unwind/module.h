@@ -29,4 +29,7 @@ const void *ju_module_table(const ju_module *module, ElfW(Sxword) tag);
 /* JU_ERR_NO_UNWIND_INFO if no FDE covers the address. */
 ju_status ju_find_module_fde(const ju_module *module, uintptr_t address, ju_fde *fde);
 
+/* Whether a module's FDE covers the address. */
+bool ju_has_native_rules(uintptr_t address);
+
 #endif

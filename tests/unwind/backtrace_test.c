@@ -109,6 +109,29 @@ TEST(other_code_at_a_moved_functions_address_is_walked_by_its_own_rules) {
     gen_arena_free(&arena);
 }
 
+static uintptr_t describe_caller(uintptr_t procedure) {
+    ju_cursor cursor;
+    ju_cursor_init(&cursor);
+    assert_int_equal(ju_step(&cursor), JU_OK);
+    assert_int_equal(ju_get_procedure(&cursor, (ju_procedure *)procedure), JU_OK);
+    return frame_of(&cursor).kind;
+}
+
+/* As code that was compiled ahead of time is, when its runtime first needs its clauses. */
+TEST(native_code_that_has_been_walked_is_a_method_while_it_is_registered) {
+    ju_procedure native;
+    ju_handle handle;
+    assert_int_equal(compiled_frames[0](describe_caller, (uintptr_t)&native), JU_FRAME_NATIVE);
+    ju_batch *batch = ju_batch_new(JU_BATCH_INDEX_ONLY);
+    ju_batch_add(batch, assembler->builder, "compiled", (void *)(uintptr_t)native.start,
+                 (size_t)native.size);
+    assert_int_equal(ju_register_batch(batch, &handle), JU_OK);
+    ju_batch_free(batch);
+    assert_int_equal(compiled_frames[0](describe_caller, (uintptr_t)&native), JU_FRAME_METHOD);
+    assert_int_equal(ju_deregister(handle), JU_OK);
+    assert_int_equal(compiled_frames[0](describe_caller, (uintptr_t)&native), JU_FRAME_NATIVE);
+}
+
 TEST(many_more_addresses_than_the_cache_starts_with) {
     enum { COUNT = 100 };
     gen_function chain[COUNT];
@@ -156,6 +179,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(plugins_loaded_in_turn_at_one_address_are_walked_by_their_own_rules),
         cmocka_unit_test(other_code_at_a_removed_functions_address_is_walked_by_its_own_rules),
         cmocka_unit_test(other_code_at_a_moved_functions_address_is_walked_by_its_own_rules),
+        cmocka_unit_test(native_code_that_has_been_walked_is_a_method_while_it_is_registered),
         cmocka_unit_test(many_more_addresses_than_the_cache_starts_with),
         cmocka_unit_test(a_backtrace_starts_at_its_caller_and_stops_at_the_limit),
         cmocka_unit_test(a_walk_stops_at_code_that_was_not_registered),

@@ -1,8 +1,11 @@
-/* Linux's NT_PRSTATUS register set, as ptrace gives it, for every CPU. */
+/* Every CPU's registers as a debugger sees them: through ptrace's NT_PRSTATUS, or through gdb. */
 #ifndef JU_ARCH_PRSTATUS_H
 #define JU_ARCH_PRSTATUS_H
 
 #include "arch/cpu.h"
+
+/* Where nothing says otherwise, addresses on AArch64 have 48 bits. */
+#define JU_USUAL_SIGNATURE_MASK (UINT64_MAX << 48)
 
 enum { JU_LARGEST_PRSTATUS = 48 * 8 };
 

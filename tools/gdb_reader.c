@@ -119,17 +119,21 @@ static void set_gdb_register(struct gdb_unwind_callbacks *gdb, ju_reg reg, uint6
     gdb->reg_set(gdb, (int)reg, given);
 }
 
+/* gdb leaves it in where the target does not tell it the mask. */
+static uint64_t without_signature(uint64_t pc) {
+    return target_cpu->signs_return_addresses ? pc & ~JU_USUAL_SIGNATURE_MASK : pc;
+}
+
 /* gdb does not say whether the pc is a return address. One has just come from below sp or from the
  * link register; where an exact pc has too, the call's rules still hold. */
 static bool looks_returned_to(const ju_registers *registers) {
-    enum { ADDRESS_BITS = 48 };
     uint64_t source = 0;
     if (target_cpu->call_pushes_return_address)
         read_through_gdb(NULL, registers->value[target_cpu->sp] - target_cpu->word_size, &source,
                          target_cpu->word_size);
     else
         source = registers->value[target_cpu->return_column];
-    return (source ^ registers->pc) << (64 - ADDRESS_BITS) == 0;
+    return without_signature(source) == registers->pc;
 }
 
 /* False unless the frame is a JIT function's. The integer registers come before the pc's number. */
@@ -139,6 +143,7 @@ static bool open_gdb_frame(struct gdb_unwind_callbacks *gdb, ju_cursor *cursor, 
     read_target = gdb->target_read;
     if (!pc || !get_gdb_register(gdb, pc, &given.registers.pc))
         return false;
+    given.registers.pc = without_signature(given.registers.pc);
     /* Asking for registers makes gdb unwind them, so native frames are turned away first. */
     ju_remote_function function;
     if (ju_remote_lookup(target, given.registers.pc, &function) &&

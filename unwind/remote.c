@@ -1,6 +1,7 @@
 /* Another address space: its life, its memory and its cursors. */
 #include "unwind/remote.h"
 
+#include "arch/prstatus.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -112,6 +113,7 @@ void ju_remote_free(ju_remote *remote) {
     while (remote->modules.size)
         ju_remove_stale_modules(remote);
     ju_writer_free(&remote->modules);
+    ju_writer_free(&remote->running);
     ju_writer_free(&remote->frame);
     ju_writer_free(&remote->detail);
     ju_free(remote, sizeof *remote);
@@ -123,6 +125,7 @@ ju_arch ju_remote_arch(const ju_remote *remote) {
 
 void ju_remote_flush(ju_remote *remote) {
     remote->visit++;
+    remote->knows_running = false;
     ju_cache_flush(&remote->rules);
     for (size_t i = 0; i < remote->root_count; i++)
         remote->roots[i].is_read = false;
@@ -138,11 +141,10 @@ void ju_remote_set_caching(ju_remote *remote, bool on) {
 void ju_remote_cursor_init_registers(ju_remote *remote, ju_cursor *cursor,
                                      const ju_remote_registers *registers,
                                      const ju_remote_thread *thread) {
-    enum { USUAL_ADDRESS_BITS = 48 };
     const ju_cpu *cpu = remote->space.cpu;
     ju_begin_visit(remote);
     uint64_t signature =
-        registers->signature_mask ? registers->signature_mask : UINT64_MAX << USUAL_ADDRESS_BITS;
+        registers->signature_mask ? registers->signature_mask : JU_USUAL_SIGNATURE_MASK;
     remote->space.code_mask = cpu->signs_return_addresses ? ~signature : ju_word_mask(cpu);
 
     ju_register_set known = registers->pc_is_return ? cpu->callee_saved : ju_all_registers(cpu);
@@ -158,27 +160,31 @@ void ju_remote_cursor_init_registers(ju_remote *remote, ju_cursor *cursor,
     ju_begin_walk(walk);
 }
 
-typedef struct current_thread_search {
-    int32_t id;
-    uint64_t sp;
-    bool is_by_stack;
-    ju_remote_thread found;
-} current_thread_search;
+static bool keep_running_thread(void *running, const ju_remote_thread *thread) {
+    if (thread->running_on)
+        ju_put_bytes(running, thread, sizeof *thread);
+    return true;
+}
+
+void ju_set_standstill(ju_remote *remote, bool stands_still) {
+    remote->stands_still = stands_still;
+    remote->knows_running = false;
+}
 
 /* The stack decides, since in a container the target knows its threads by other ids; the id serves
  * on a signal stack. Of several copies of the library, the first that has records counts. */
-static bool consider_remote_thread(void *context, const ju_remote_thread *thread) {
-    current_thread_search *search = context;
-    if (!thread->running_on)
-        return true;
-    if (ju_stack_holds((ju_stack_bounds){thread->stack_low, thread->stack_high}, search->sp)) {
-        search->found = *thread;
-        search->is_by_stack = true;
-        return !thread->transitions;
+static const ju_remote_thread *running_thread_of(const ju_writer *running, int32_t id,
+                                                 uint64_t sp) {
+    const ju_remote_thread *by_stack = NULL;
+    const ju_remote_thread *by_id = NULL;
+    for (size_t i = 0; i < JU_ITEM_COUNT(*running, ju_remote_thread); i++) {
+        const ju_remote_thread *thread = &JU_ITEMS(*running, ju_remote_thread)[i];
+        if (ju_stack_holds((ju_stack_bounds){thread->stack_low, thread->stack_high}, sp))
+            by_stack = by_stack && by_stack->transitions ? by_stack : thread;
+        else if (thread->running_on == id)
+            by_id = by_id && by_id->transitions ? by_id : thread;
     }
-    if (thread->running_on == search->id && !search->is_by_stack && !search->found.transitions)
-        search->found = *thread;
-    return true;
+    return by_stack ? by_stack : by_id;
 }
 
 ju_status ju_remote_cursor_init(ju_remote *remote, ju_cursor *cursor, int32_t thread_id) {
@@ -189,10 +195,16 @@ ju_status ju_remote_cursor_init(ju_remote *remote, ju_cursor *cursor, int32_t th
         remote->accessors.read_registers(remote->accessors.context, thread_id, &registers);
     if (status)
         return status;
-    current_thread_search search = {.id = thread_id,
-                                    .sp = registers.registers.value[remote->space.cpu->sp]};
-    /* A broken list costs the markers, not the stack. */
-    ju_remote_each_thread(remote, consider_remote_thread, &search);
-    ju_remote_cursor_init_registers(remote, cursor, &registers, &search.found);
+    if (!remote->knows_running || !remote->space.cache) {
+        /* A broken list costs the markers, not the stack. */
+        ju_writer_clear(&remote->running);
+        ju_remote_each_thread(remote, keep_running_thread, &remote->running);
+        if (remote->running.failed)
+            return ju_fail_memory();
+        remote->knows_running = remote->stands_still;
+    }
+    uint64_t sp = registers.registers.value[remote->space.cpu->sp];
+    ju_remote_cursor_init_registers(remote, cursor, &registers,
+                                    running_thread_of(&remote->running, thread_id, sp));
     return JU_OK;
 }

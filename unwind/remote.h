@@ -48,6 +48,12 @@ struct ju_remote {
     size_t root_count;
     ju_found_root roots[JU_MAX_REMOTE_ROOTS];
 
+    /* The ju_remote_threads that are on a thread. Reading them for each cursor would be quadratic,
+     * so they are kept for as long as the target is known to stand still. */
+    ju_writer running;
+    bool stands_still;
+    bool knows_running;
+
     /* What the latest ju_code points to. */
     ju_writer frame;
     ju_writer detail;
@@ -72,6 +78,9 @@ struct ju_remote {
 
 /* The target may have run since the last call. */
 void ju_begin_visit(ju_remote *remote);
+
+/* For accessors that know when it stops and goes on. */
+void ju_set_standstill(ju_remote *remote, bool stands_still);
 
 ju_status ju_remote_read(ju_remote *remote, uint64_t address, void *buffer, size_t size);
 

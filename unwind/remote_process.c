@@ -170,10 +170,13 @@ ju_status ju_process_stop(ju_process *process) {
         ju_writer_clear(&process->ids);
         ju_release_tracees(&process->tracees);
     }
+    if (process->remote)
+        ju_set_standstill(process->remote, status == JU_OK);
     return status;
 }
 
 ju_status ju_process_continue(ju_process *process) {
+    ju_set_standstill(process->remote, false);
     ju_writer_clear(&process->ids);
     ju_release_tracees(&process->tracees);
     if (process->tracees.threads.size)

@@ -95,8 +95,10 @@ static ju_status seize_thread(ju_tracees *tracees, int32_t id) {
     }
     int error = errno;
     task_facts facts = facts_of_task(id);
-    if (error == ESRCH || facts.has_ended)
+    if (error == ESRCH || facts.has_ended) {
+        tracees->missed_one |= id != tracees->pid;
         return JU_OK;
+    }
     if (facts.tracer)
         return ju_fail(JU_ERR_BUSY, "thread %d is being traced by %ld", (int)id, facts.tracer);
     errno = error;
@@ -175,19 +177,22 @@ static void await_tracees(ju_tracees *tracees) {
     }
 }
 
-/* Only a running thread can start another, so a pass that finds no new one is the last. */
+/* Only a running thread can start another, so the last pass is one that finds no new thread, not
+ * even one that ended before it could be seized. */
 ju_status ju_stop_tracees(ju_tracees *tracees) {
+    enum { MOST_MISSES = 64 };
     long process = facts_of_task(tracees->pid).process;
     if (process)
         tracees->pid = (int32_t)process; /* it may have been given by one of its threads */
     tracees->threads.failed = false;
-    for (bool is_first = true;; is_first = false) {
+    for (unsigned passes = 0, misses = 0;; passes++) {
         size_t size = tracees->threads.size;
+        tracees->missed_one = false;
         ju_status status = seize_new_threads(tracees);
-        if (!is_first && size == tracees->threads.size)
-            return status;
-        await_tracees(tracees);
-        if (status)
+        bool has_grown = size != tracees->threads.size;
+        if (has_grown || !passes)
+            await_tracees(tracees);
+        if (status || !(has_grown || !passes || (tracees->missed_one && misses++ < MOST_MISSES)))
             return status;
     }
 }

@@ -16,6 +16,7 @@ typedef struct ju_tracee {
 typedef struct ju_tracees {
     int32_t pid;
     ju_writer threads; /* ju_tracee, by id */
+    bool missed_one;   /* in the latest pass over them */
 } ju_tracees;
 
 /* On failure too, those that were seized need releasing. */

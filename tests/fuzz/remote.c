@@ -97,8 +97,8 @@ static __attribute__((noinline)) uintptr_t read_everything(uintptr_t module) {
     ju_cursor_init(&cursor);
     registers = registers_of(&cursor);
     ju_accessors accessors = {.read_memory = read_memory, .read_registers = read_registers};
-    ju_remote *remote;
-    FUZZ_CHECK(ju_remote_new(JU_ARCH_HOST, &accessors, &remote) == JU_OK);
+    static ju_remote *remote; /* making one takes a sanitizer longer than all the rest */
+    FUZZ_CHECK(remote || ju_remote_new(JU_ARCH_HOST, &accessors, &remote) == JU_OK);
     ju_remote_set_caching(remote, false); /* so that a read is one field */
     checked(ju_remote_add_module(remote, module, NULL));
     ask_about(remote, FAKE_CODE + 9);
@@ -118,7 +118,8 @@ static __attribute__((noinline)) uintptr_t read_everything(uintptr_t module) {
     uint64_t vdso = getauxval(AT_SYSINFO_EHDR); /* its symbols come through the accessors */
     if (vdso && !checked(ju_remote_add_module(remote, vdso, NULL)))
         checked(ju_remote_find_symbol(remote, vdso, &symbol));
-    ju_remote_free(remote);
+    ju_remote_remove_module(remote, module);
+    ju_remote_remove_module(remote, vdso);
     return 0;
 }
 
@@ -147,7 +148,8 @@ static gen_function populate(void) {
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+/* AddressSanitizer would move the record off the stack. */
+JU_UNCHECKED_READS int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static gen_function caller;
     if (!caller.code)
         caller = populate();

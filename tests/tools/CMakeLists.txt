@@ -20,7 +20,10 @@ add_executable(tools_image_reader image_reader.c)
 target_link_libraries(tools_image_reader PRIVATE jitunwind::jitunwind)
 add_dependencies(tools_image_reader vendor) # for the targets of other CPUs
 
-set(suites Stack OtherCpus)
+set(suites Stack)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU) # it is slow, and once is enough
+    list(APPEND suites OtherCpus)
+endif()
 if(TARGET jitunwind-gdb)
     list(APPEND suites Gdb)
 endif()

@@ -19,7 +19,9 @@ BUILD = Path(os.environ["JU_TEST_BUILD"])
 HERE = BUILD / "tests/tools"
 JU_STACK = BUILD / "tools/ju-stack"
 TARGET = HERE / "tools_target"
-LOAD_PLUGIN = ["-iex", f"jit-reader-load {BUILD}/tools/jitunwind-gdb.so"]
+PLUGIN = BUILD / "tools/jitunwind-gdb.so"
+LOAD_PLUGIN = ["-iex", f"jit-reader-load {PLUGIN}"]
+UNNAMED_TRAP = ["??", "??", "native_between", "??", "call_middle", "??", "main"]
 MAIN_STACK = ["inner", "native_between", "middle", "call_middle", "outer", "main"]
 TIMEOUT_SECONDS = 120
 
@@ -179,8 +181,8 @@ class Stack(Case):
             result = run(JU_STACK, child.pid)
         self.assertEqual((result.returncode, result.stdout), (2, ""))
         self.assertIn("has ended", result.stderr)
-        for words in ([], ["12x"], ["-n", "-1", "0"], ["99999999999"]):
-            self.assertRegex(run(JU_STACK, *words).stderr, "^usage")
+        for words in ("", "12x", "-n -1 0", "99999999999"):
+            self.assertRegex(run(JU_STACK, *words.split()).stderr, "^usage")
 
 
 class Gdb(Case):
@@ -209,8 +211,7 @@ class Gdb(Case):
 
     def test_unwinds_functions_that_came_after_it_was_loaded(self) -> None:
         output = gdb(*LOAD_PLUGIN, *["-ex", "run"] * 2, "-ex", "bt", "--args", TARGET, "trap")
-        expected = ["??", "??", "native_between", "??", "call_middle", "??", "main"]
-        self.assertEqual(gdb_names(output)[:7], expected, output)
+        self.assertEqual(gdb_names(output)[:7], UNNAMED_TRAP, output)
 
     def test_names_two_copies_on_attaching(self) -> None:
         with started(TARGET, "wait", HERE / "libtools_plugin.so") as child:
@@ -227,7 +228,7 @@ class Gdb(Case):
 class OtherCpus(Case):
     """Each target is built here from the vendoring file, which is quick."""
 
-    EMULATORS = {
+    EMULATORS: dict[str, list[str]] = {
         "aarch64": ["qemu-aarch64"],
         "i686": [],
         "powerpc64le": ["qemu-ppc64le"],
@@ -254,6 +255,22 @@ class OtherCpus(Case):
         self.assertEqual(f"frame {frames}", inside, outside.stderr)
         self.assertIn("function middle clauses=1 type=1234\n", functions)
 
+    def check_plugin(self, cpu: str) -> None:
+        """No names: the functions come after gdb has attached."""
+        program, socket = self.folder / cpu, self.folder / "socket"
+        if self.EMULATORS[cpu]:
+            words = [*self.EMULATORS[cpu], "-g", str(socket), str(program), "trap"]
+            with subprocess.Popen(words) as emulator:
+                try:
+                    wait_until(socket.exists)
+                    start = ["-ex", f"target remote {socket}", "-ex", "continue", "-ex", "bt"]
+                    output = gdb(*LOAD_PLUGIN, *start, program, program="gdb-multiarch")
+                finally:
+                    emulator.kill()
+        else:
+            output = gdb(*LOAD_PLUGIN, "-ex", "run", "-ex", "bt", "--args", program, "trap")
+        self.assertEqual(gdb_names(output)[:7], UNNAMED_TRAP, output)
+
     def test_walks_images_of_each_and_a_live_32_bit_process(self) -> None:
         cpus = [
             cpu
@@ -269,6 +286,8 @@ class OtherCpus(Case):
                 if cpu not in cpus:
                     self.skipTest(f"no compiler or emulator for {cpu}")
                 self.check_image(cpu)
+                if cpu in ("aarch64", "i686") and PLUGIN.exists():
+                    self.check_plugin(cpu)
         if "i686" in cpus:
             with started(self.folder / "i686", "wait") as child:
                 output = self.stacks_of(child.pid)

@@ -3,19 +3,18 @@
 #define JU_TESTS_UNWIND_OWN_MEMORY_H
 
 #include "base/compiler.h"
-#include "base/probe.h"
 #include "jitunwind/remote.h"
 
+#include <fcntl.h>
 #include <link.h>
+#include <unistd.h>
 
-static inline JU_UNCHECKED_READS bool read_own_memory(void *context, uint64_t address, void *buffer,
-                                                      size_t size) {
+static inline bool read_own_memory(void *context, uint64_t address, void *buffer, size_t size) {
     (void)context;
-    if (address > UINTPTR_MAX - size || ju_readable_size((uintptr_t)address, size) != size)
-        return false;
-    for (size_t i = 0; i < size; i++)
-        ((uint8_t *)buffer)[i] = ((const volatile uint8_t *)ju_pointer(address))[i];
-    return true;
+    static int memory = -1;
+    if (memory < 0)
+        memory = open64("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    return pread64(memory, buffer, size, (off64_t)address) == (ssize_t)size;
 }
 
 typedef struct own_modules {

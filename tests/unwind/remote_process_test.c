@@ -34,6 +34,7 @@ static void start_child(void (*body)(void)) {
     assert_int_not_equal(child = fork(), -1);
     if (!child) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        signal(SIGSEGV, SIG_DFL); /* or cmocka would go on with the tests here */
         body();
         _exit(42);
     }
@@ -77,7 +78,8 @@ static void churn(uintptr_t seed) {
     gen_random random = {seed};
     gen_arena arena = gen_arena_new(1 << 16, 0);
     gen *g = gen_new(JU_ARCH_HOST);
-    for (shared->stage = 1;; arena.used = 0) {
+    size_t first = arena.used;
+    for (shared->stage = 1;; arena.used = first) {
         gen_function functions[40];
         for (size_t i = 0; i < JU_COUNT(functions); i++) {
             char name[16];
@@ -135,40 +137,45 @@ TEST(a_writer_can_be_stopped_anywhere) {
 }
 
 static void *wait_for_ever(void *unused) {
-    for (;;)
+    for (shared->stage = 1;;)
         pause();
     return unused;
 }
 
-static void *outlive_main_thread(void *main_thread) {
-    pthread_join(*(pthread_t *)main_thread, NULL);
-    shared->stage = 1;
-    return wait_for_ever(NULL);
+static void end_main_thread(void) {
+    pthread_t other;
+    pthread_create(&other, NULL, wait_for_ever, NULL);
+    syscall(SYS_exit, 0);
 }
 
-static void end_main_thread(void) {
-    static pthread_t main_thread;
-    pthread_t other;
-    main_thread = pthread_self();
-    pthread_create(&other, NULL, outlive_main_thread, &main_thread);
-    syscall(SYS_exit, 0);
+static bool main_thread_has_ended(void) {
+    char text[256];
+    snprintf(text, sizeof text, "/proc/%d/stat", (int)child);
+    FILE *file = fopen(text, "r");
+    bool has_ended = file && fgets(text, sizeof text, file) && strstr(text, ") Z");
+    if (file)
+        fclose(file);
+    return has_ended;
 }
 
 TEST(a_process_can_outlive_its_main_thread) {
     start_child(end_main_thread);
+    while (!main_thread_has_ended())
+        usleep(100);
     assert_ok(ju_process_attach(child, &process));
     size_t count;
     const int32_t *threads = ju_process_threads(process, &count);
     assert_int_equal(count, 1);
-    walk_to_the_end(threads[0]);
     ju_cursor cursor;
+    assert_ok(ju_remote_cursor_init(ju_process_remote(process), &cursor, threads[0]));
+    assert_ok(ju_step(&cursor));
     assert_status(ju_remote_cursor_init(ju_process_remote(process), &cursor, child), JU_ERR_GONE);
 }
 
 static void load_and_unload(void) {
     reach_stage(1);
-    void *library = dlopen("libresolv.so.2", RTLD_NOW);
-    shared->address = (uintptr_t)dlsym(library, "inet_net_pton");
+    void *library = dlopen("libBrokenLocale.so.1", RTLD_NOW);
+    shared->address = (uintptr_t)dlsym(library, "__ctype_get_mb_cur_max");
     reach_stage(2);
     dlclose(library);
     reach_stage(3);
@@ -188,7 +195,7 @@ TEST(modules_are_followed_and_the_exit_status_is_left_alone) {
     ju_remote_symbol symbol;
     run_to_stage(2);
     assert_ok(ju_remote_find_symbol(remote, shared->address, &symbol));
-    assert_string_equal(symbol.name, "inet_net_pton");
+    assert_string_equal(symbol.name, "__ctype_get_mb_cur_max");
     run_to_stage(3);
     assert_status(ju_remote_find_symbol(remote, shared->address, &symbol), JU_NOT_FOUND);
 

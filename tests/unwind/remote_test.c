@@ -117,7 +117,8 @@ static __attribute__((noinline)) uintptr_t compare_walks(uintptr_t count) {
     return count;
 }
 
-TEST(a_walk_equals_the_local_one_with_and_without_the_cache) {
+/* AddressSanitizer would move the record off the stack. */
+JU_UNCHECKED_READS TEST(a_walk_equals_the_local_one_with_and_without_the_cache) {
     gen_function chain[20];
     ju_thread *thread;
     ju_transition record;
@@ -134,8 +135,9 @@ TEST(a_walk_equals_the_local_one_with_and_without_the_cache) {
 
 TEST(a_reused_address_is_never_walked_by_old_rules) {
     gen_random random = {1};
+    size_t first = arena.used;
     for (int round = 0; round < 20; round++) {
-        arena.used = 0;
+        arena.used = first;
         gen_function function = gen_caller(&arena, "again", 16 * gen_random_below(&random, 6));
         assert_int_equal(gen_run(function, (uintptr_t)compare_walks, 0, 0), 1);
         gen_deregister(&function, 1);

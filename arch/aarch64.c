@@ -12,10 +12,10 @@ static const ju_context_run aarch64_context[] = {
 /* mov x8, #139; svc #0 */
 #define A64_SIGRETURN {0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4}
 
-static const ju_sigreturn aarch64_sigreturns[] = {
-    {A64_SIGRETURN, 8, 0, 128},
-    {A64_SIGRETURN, 8, 4, 128},
-    {{0}, 0, 0, 0},
+static const ju_landmark aarch64_landmarks[] = {
+    {JU_AT_SIGRETURN, A64_SIGRETURN, 8, 0, 128},
+    {JU_AT_SIGRETURN, A64_SIGRETURN, 8, 4, 128},
+    {0},
 };
 
 const ju_cpu ju_cpu_aarch64 = {
@@ -33,7 +33,7 @@ const ju_cpu ju_cpu_aarch64 = {
     .callee_saved = {{JU_BITS(19, JU_A64_FP), JU_BITS(JU_A64_V0 + 8, JU_A64_V0 + 15)}},
     .register_names = {JU_THIRTY_NAMES("x"), "x30",
                        "sp", [46] = "vg", [JU_A64_V0] = JU_THIRTY_NAMES("v"), "v30", "v31"},
-    .sigreturns = aarch64_sigreturns,
+    .landmarks = aarch64_landmarks,
     .context_pc = 440,
     .context_runs = aarch64_context,
 };

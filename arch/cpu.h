@@ -49,13 +49,20 @@ typedef struct ju_context_run {
     uint16_t pointer; /* if not 0, `offset` counts from the address stored at this offset */
 } ju_context_run;
 
-/* A place in the kernel's return from a signal handler, known by its bytes: it may have no CFI. */
-typedef struct ju_sigreturn {
+typedef enum ju_landmark_kind {
+    JU_AT_SIGRETURN, /* the kernel's return from a signal handler */
+    JU_AT_EXIT,      /* where the first function of a thread or fibre returns to */
+    JU_AT_LEAF       /* a helper with nothing on the stack but its pushed return address */
+} ju_landmark_kind;
+
+/* A place in the system's code that may have no CFI, and so is known by its bytes. */
+typedef struct ju_landmark {
+    ju_landmark_kind kind;
     uint8_t code[12];
     uint8_t size;
     uint8_t pc;      /* its offset in `code` */
-    int16_t context; /* the ucontext_t's offset from sp there */
-} ju_sigreturn;
+    int16_t context; /* a signal's ucontext_t, from sp there */
+} ju_landmark;
 
 typedef struct ju_cpu {
     ju_arch arch;
@@ -92,10 +99,7 @@ typedef struct ju_cpu {
     } reload;
 
     /* Ended by a size of 0. The first is where Linux has an SA_SIGINFO handler return to. */
-    const ju_sigreturn *sigreturns;
-    /* The code that makecontext has a fibre return to, where libc leaves it without rules. */
-    uint8_t fibre_exit[3];
-    uint8_t fibre_exit_size;
+    const ju_landmark *landmarks;
     uint16_t context_pc;
     /* A flag in a ucontext_t that makes the CPU trap after each instruction; 0 if it has none. */
     struct {

@@ -11,10 +11,10 @@ static const ju_context_run riscv64_context[] = {
 /* li a7, 139; ecall */
 #define RV_SIGRETURN {0x93, 0x08, 0xb0, 0x08, 0x73, 0x00, 0x00, 0x00}
 
-static const ju_sigreturn riscv64_sigreturns[] = {
-    {RV_SIGRETURN, 8, 0, 128},
-    {RV_SIGRETURN, 8, 4, 128},
-    {{0}, 0, 0, 0},
+static const ju_landmark riscv64_landmarks[] = {
+    {JU_AT_SIGRETURN, RV_SIGRETURN, 8, 0, 128},
+    {JU_AT_SIGRETURN, RV_SIGRETURN, 8, 4, 128},
+    {0},
 };
 
 /* s0 to s11, or fs0 to fs11. */
@@ -42,7 +42,7 @@ const ju_cpu ju_cpu_riscv64 = {
                        "fs0",  "fs1", "fa0",  "fa1", "fa2", "fa3", "fa4", "fa5", "fa6",  "fa7",
                        "fs2",  "fs3", "fs4",  "fs5", "fs6", "fs7", "fs8", "fs9", "fs10", "fs11",
                        "ft8",  "ft9", "ft10", "ft11"},
-    .sigreturns = riscv64_sigreturns,
+    .landmarks = riscv64_landmarks,
     .context_pc = 176,
     .context_runs = riscv64_context,
 };

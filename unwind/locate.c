@@ -53,18 +53,29 @@ ju_status ju_find_row(const ju_walk *walk, ju_code *code, ju_row *row) {
 }
 
 static bool has_code(const ju_walk *walk, uint64_t address, const void *code, size_t size) {
-    uint8_t found[sizeof walk->cpu->sigreturns->code];
-    return size && ju_walk_peek(walk, address, found, size) == JU_OK && !memcmp(found, code, size);
+    uint8_t found[sizeof walk->cpu->landmarks->code];
+    return ju_walk_peek(walk, address, found, size) == JU_OK && !memcmp(found, code, size);
 }
 
-static bool is_at_sigreturn(const ju_walk *walk, int32_t *context_offset) {
-    for (const ju_sigreturn *place = walk->cpu->sigreturns; place->size; place++) {
-        if (has_code(walk, walk->registers.pc - place->pc, place->code, place->size)) {
-            *context_offset = place->context;
-            return true;
-        }
+static const ju_landmark *find_landmark(const ju_walk *walk) {
+    for (const ju_landmark *mark = walk->cpu->landmarks; mark->size; mark++)
+        if (has_code(walk, walk->registers.pc - mark->pc, mark->code, mark->size))
+            return mark;
+    return NULL;
+}
+
+static void apply_landmark(ju_walk *walk, const ju_landmark *mark) {
+    ju_step_rule *rule = &walk->code.rule;
+    if (mark->kind == JU_AT_SIGRETURN) {
+        rule->flags |= JU_STEP_SIGRETURN | JU_STEP_SIGNAL;
+        rule->cfa_offset = mark->context;
+    } else if (mark->kind == JU_AT_EXIT) {
+        rule->flags |= JU_STEP_OUTERMOST;
+    } else {
+        rule->cfa_offset = walk->cpu->word_size;
+        rule->return_offset = rule->fp_offset = -rule->cfa_offset;
+        walk->full.lowest_save = walk->full.highest_save = rule->return_offset;
     }
-    return false;
 }
 
 static bool is_at_reload(const ju_walk *walk) {
@@ -74,10 +85,8 @@ static bool is_at_reload(const ju_walk *walk) {
 
 /* makecontext makes a fibre return to the first byte of a function, which no call comes before. */
 static bool is_at_fibre_exit(const ju_walk *walk, ju_code *code) {
-    uint64_t pc = walk->registers.pc;
-    return walk->pc_is_return &&
-           (has_code(walk, pc, walk->cpu->fibre_exit, walk->cpu->fibre_exit_size) ||
-            (ju_find_code(walk, pc, code) == JU_OK && !code->function.id));
+    return walk->pc_is_return && ju_find_code(walk, walk->registers.pc, code) == JU_OK &&
+           !code->function.id;
 }
 
 static bool module_is_unchanged(ju_walk *walk, uint64_t address) {
@@ -139,9 +148,10 @@ ju_status ju_locate_rule(ju_walk *walk, bool cached) {
     rule->cfa_register = walk->cpu->sp;
     rule->save_count = 0;
     rule->flags = JU_FRAME_NATIVE | JU_STEP_NEEDS_MORE | (code.flags & JU_STEP_UNLOADABLE);
+    const ju_landmark *mark;
     if (!code.function.id && (lost || (!status && code.fde.cie.signal_frame)) &&
-        is_at_sigreturn(walk, &rule->cfa_offset)) {
-        rule->flags |= JU_STEP_SIGRETURN | JU_STEP_SIGNAL;
+        (mark = find_landmark(walk))) {
+        apply_landmark(walk, mark);
         status = JU_OK;
     } else if (status == JU_OK) {
         rule->flags = (uint16_t)(flags_of_code(&code) | (is_at_reload(walk) ? JU_STEP_RELOADS : 0));

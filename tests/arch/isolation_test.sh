@@ -6,8 +6,9 @@ cd "$1"
 
 macros='\b(__(x86_64|amd64|i[3-6]86|SSE|AVX|CET|aarch64|arm|ARM_|powerpc|PPC|ppc|ALTIVEC|VSX|riscv)|_(M_|ARCH_|CALL_ELF))'
 intrinsics='(intrin|arm_neon|arm_acle|altivec|riscv_vector)\.h|__builtin_(ia32|aarch64|ppc|riscv)'
-# These hold no instruction of their own: a macro of arch/host.h, a symbol's name or version, and a barrier.
-assembly='\b(asm|__asm|__asm__)(\s+\w+)*\s*\((?!JU_|""|"\.symver )(?!"\w+"\))'
+# These hold no instruction of their own: a macro of arch/host.h, a symbol's name or version, a note,
+# and a barrier.
+assembly='\b(asm|__asm|__asm__)(\s+\w+)*\s*\((?!JU_|""|"\.(symver |pushsection \.note))(?!"\w+"\))'
 
 # Lists what is found in the C and C++ files and the assembly files under the folders given.
 findings() {

@@ -71,7 +71,10 @@ NOINLINE uintptr_t agree_with_libgcc(uintptr_t unused) {
     ju_status status = JU_OK;
     for (ours.count = 0; status == JU_OK && ours.count < MOST_FRAMES; status = ju_step(&cursor))
         ours.pcs[ours.count++] = (void *)(uintptr_t)frame_of(&cursor).pc;
-    assert_int_equal(status, JU_END);
+    /* riscv64's C library may have no rules for the start of a thread. */
+    bool ends_without_rules = ju_host_arch() == JU_ARCH_RISCV64 &&
+                              !_Unwind_FindEnclosingFunction(libgcc.pcs[libgcc.count - 1]);
+    assert_int_equal(status, ends_without_rules ? JU_ERR_NO_UNWIND_INFO : JU_END);
     assert_same_callers(&ours, &libgcc);
     return ours.count;
 }

@@ -1,9 +1,14 @@
 #include "throw/call.h"
 
 #include "throw/cxx.h"
+#include "unwind/snapshot.h"
 
 __asm__(JU_FRAME_CALL(ju_call_hiding_frames, ju_hidden_call_personality, JU_CALLER_IS_FRAME));
 __asm__(JU_FRAME_CALL(ju_call_catching, ju_catching_call_personality, JU_CALLER_IS_REAL));
+
+__attribute__((constructor(101))) static void show_filters_to_snapshots(void) {
+    ju_filter_caller = (uintptr_t)ju_call_catching;
+}
 
 JU_INLINE void copy_callee_saved(ju_registers *to, const ju_registers *from) {
 #define COPY_REGISTER(name, reg) to->value[reg] = from->value[reg];

@@ -8,6 +8,7 @@ void ju_prepare_walk(ju_walk *walk, ju_space *space) {
     walk->window_start = walk->window_size = 0;
     walk->backward_steps.count = 0;
     walk->module.size = 0;
+    walk->suspension = 0;
     ju_give_thread(walk, NULL);
 }
 

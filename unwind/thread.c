@@ -4,10 +4,9 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "base/memory.h"
+#include "unwind/os.h"
 
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 atomic_uint ju_thread_key;
 
@@ -15,7 +14,7 @@ atomic_uint ju_thread_key;
 static pthread_key_t own_thread_key;
 
 static int32_t kernel_thread_id(void) {
-    return (int32_t)syscall(SYS_gettid);
+    return (int32_t)ju_os_thread_id();
 }
 
 static void detach_at_exit(void *thread) {
@@ -27,6 +26,7 @@ static void forget_other_threads(void) {
     const ju_thread_state *own = pthread_getspecific(own_thread_key);
     for (ju_thread_state *state = ju_all_threads; state; state = state->next) {
         JU_STORE(state->running_on, state == ju_this_thread() ? kernel_thread_id() : 0);
+        state->owner = state == own ? kernel_thread_id() : 0;
         if (!state->is_fibre && state != own)
             state->thread.transitions = NULL;
     }
@@ -96,7 +96,8 @@ ju_status ju_attach_thread(const ju_runtime *runtime, void *user_data, ju_thread
 
     ju_thread *attached = NULL;
     ju_thread_state state = {.thread = {.user_data = user_data, .runtime = runtime},
-                             .stack = bounds_of(stack, size)};
+                             .stack = bounds_of(stack, size),
+                             .owner = kernel_thread_id()};
     ju_status status = attach_stack(&state, &attached);
     if (status)
         return status;

@@ -40,6 +40,7 @@ typedef struct ju_thread_state {
     bool is_fibre;
     uintptr_t abort_threshold;
     ju_guard guard;
+    int32_t owner; /* the id of the thread that attached itself; 0 for a fibre */
 } ju_thread_state;
 
 extern JU_HIDDEN ju_thread_state *ju_all_threads;

@@ -84,6 +84,7 @@ typedef struct __attribute__((may_alias)) ju_walk {
         uint64_t identity;
     } module; /* the last one that may be unloaded */
 
+    uint64_t suspension;       /* the ticket of the suspended thread being walked, or 0 */
     ju_thread_state *thread;   /* NULL for another process */
     const ju_runtime *runtime; /* for interpreter frames, or NULL */
     ju_stack_bounds stack;

@@ -13,6 +13,8 @@
 #include "register.h"
 #include "remote.h"
 #include "runtime.h"
+#include "snapshot.h"
+#include "suspend.h"
 #include "symbol.h"
 #include "throw.h"
 #include "tools.h"

@@ -1,6 +1,7 @@
 ju_add_example(demo demo.c)
 ju_add_example(profiler profiler.c)
 ju_add_example(small_language small_language.c)
+ju_add_example(thread_dump thread_dump.c)
 
 # The example's instructions are x86-64.
 if(CMAKE_CXX_COMPILER_LOADED AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

@@ -148,10 +148,10 @@ static ju_snapshot_frame *add_frame(snapshot_builder *builder) {
         begin_chain(builder, is_managed);
 
     bool is_real = walk->showing == JU_SHOWING_REAL;
-    builder->record_end =
-        is_real ? 0
-                : walk->transition.address +
-                      sizeof(ju_transition) / sizeof(uintptr_t) * (uint64_t)walk->cpu->word_size;
+    builder->record_end = is_real ? 0
+                                  : walk->transition.address + sizeof(ju_transition) /
+                                                                   sizeof(uintptr_t) *
+                                                                   (uint64_t)walk->cpu->word_size;
     builder->chains->stack_end = !is_real    ? builder->record_end
                                  : walk->cfa ? walk->cfa
                                              : ju_walk_sp(walk);
@@ -228,9 +228,9 @@ static ju_status add_frames(snapshot_builder *builder) {
 static void add_thread_start(snapshot_builder *builder, bool is_complete) {
     ju_chain *chain = open_chain(builder);
     if (!is_complete || !chain || chain->is_managed)
-        chain = add_chain(builder, builder->chains == builder->chains_end
-                                       ? ju_walk_sp(&builder->walk)
-                                       : builder->chains->stack_end);
+        chain =
+            add_chain(builder, builder->chains == builder->chains_end ? ju_walk_sp(&builder->walk)
+                                                                      : builder->chains->stack_end);
     chain->reason = JU_CHAIN_THREAD_START;
     if (ju_stack_holds(builder->walk.stack, chain->stack_end))
         chain->stack_end = builder->walk.stack.high;

@@ -1,2 +1,3 @@
 include(walks.cmake)
 include(remote.cmake)
+include(suspend.cmake)

@@ -1,0 +1,1 @@
+ju_add_bench_worker(threads SOURCES threads.c LIBRARIES ju_test_support)

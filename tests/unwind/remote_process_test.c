@@ -10,6 +10,7 @@
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -123,12 +124,24 @@ static uint64_t walk_to_the_end(int32_t thread) {
     return oldest;
 }
 
+/* The rules of i386 glibc's hand-written memcpy and its kin are wrong: some put the CFA at esp. */
+static bool is_in_i386_libc(int32_t thread) {
+    ju_cursor cursor;
+    ju_frame frame;
+    Dl_info module;
+    assert_ok(ju_remote_cursor_init(ju_process_remote(process), &cursor, thread));
+    ju_get_frame(&cursor, &frame);
+    return ju_host_arch() == JU_ARCH_I386 && dladdr((void *)(uintptr_t)frame.pc, &module) &&
+           !module.dli_sname && strstr(module.dli_fname, "/libc.so");
+}
+
 TEST(a_writer_can_be_stopped_anywhere) {
     start_child(churn_under_jit_code);
     assert_ok(ju_process_attach(child, &process));
     ju_remote *remote = ju_process_remote(process);
     for (int round = 0; round < 1000; round++) {
-        assert_int_equal(walk_to_the_end(child), shared->address);
+        if (!is_in_i386_libc(child))
+            assert_int_equal(walk_to_the_end(child), shared->address);
         assert_ok(ju_remote_each_function(remote, check_name, remote));
         assert_ok(ju_process_continue(process));
         usleep(30);

@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -48,7 +49,9 @@ static int end_child(void **state) {
     process = NULL;
     if (child > 0 && !kill(child, SIGKILL))
         waitpid(child, NULL, 0);
-    munmap(shared, sizeof *shared);
+    if (shared)
+        munmap(shared, sizeof *shared);
+    shared = NULL;
     return 0;
 }
 
@@ -244,6 +247,50 @@ TEST(a_second_tracer_is_told_of_the_first) {
     assert_message_has("is being traced by");
 }
 
+static bool signal_on_seizing;
+
+/* The real call. It only makes certain of a rare race: a signal just after a thread is seized. */
+long ptrace(enum __ptrace_request request, ...) {
+    va_list arguments;
+    va_start(arguments, request);
+    pid_t id = va_arg(arguments, pid_t);
+    void *address = va_arg(arguments, void *);
+    long result = syscall(SYS_ptrace, request, id, address, va_arg(arguments, void *));
+    va_end(arguments);
+    siginfo_t stop;
+    if (request == PTRACE_SEIZE && signal_on_seizing && !kill(id, SIGUSR1))
+        waitid(P_PID, (id_t)id, &stop, WSTOPPED | WNOWAIT);
+    return result;
+}
+
+static void *attach_and_end(void *status) {
+    *(ju_status *)status = ju_process_attach(child, &process);
+    return NULL;
+}
+
+TEST(a_signal_on_its_way_arrives_whether_the_tracer_lets_go_or_ends) {
+    for (int tracer_ends = 0; tracer_ends < 2; tracer_ends++) {
+        start_child(only_wait);
+        signal_on_seizing = true;
+        ju_status status;
+        pthread_t tracer;
+        if (tracer_ends) {
+            pthread_create(&tracer, NULL, attach_and_end, &status);
+            pthread_join(tracer, NULL);
+        } else if ((status = ju_process_attach(child, &process)) == JU_OK) {
+            status = ju_process_continue(process);
+        }
+        signal_on_seizing = false;
+        assert_ok(status);
+        shared->wanted_stage = 2; /* so that without the signal it exits */
+        siginfo_t end;
+        while (waitid(P_PID, (id_t)child, &end, WEXITED | WNOWAIT) || end.si_code == CLD_TRAPPED)
+            usleep(100); /* the kernel is still ending the tracer */
+        assert_int_equal(WTERMSIG(collect_child()), SIGUSR1);
+        end_child(NULL);
+    }
+}
+
 static int wait_as_vfork_child(void *unused) {
     (void)unused;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -278,6 +325,7 @@ int main(void) {
         WITH_CHILD(a_process_can_outlive_its_main_thread),
         WITH_CHILD(modules_are_followed_and_the_exit_status_is_left_alone),
         WITH_CHILD(a_process_that_is_killed_while_stopped_can_be_collected),
+        WITH_CHILD(a_signal_on_its_way_arrives_whether_the_tracer_lets_go_or_ends),
         WITH_CHILD(a_second_tracer_is_told_of_the_first),
         WITH_CHILD(a_thread_that_cannot_stop_times_out_and_goes_on_later),
     };

@@ -20,6 +20,7 @@ static inline bool ju_stack_holds(ju_stack_bounds stack, uint64_t address) {
 /* Whether stack address `a` belongs to a newer frame than `b`. Addresses are compared only within
  * one stack: any other, such as the alternate signal stack, is newer than the thread's own. */
 static inline bool ju_is_newer(ju_stack_bounds stack, uint64_t a, uint64_t b) {
+    stack.high += stack.high != 0; /* the very top can be the oldest frame's CFA */
     bool a_inside = ju_stack_holds(stack, a);
     return a_inside == ju_stack_holds(stack, b) ? a < b : !a_inside;
 }

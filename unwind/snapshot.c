@@ -17,7 +17,7 @@ typedef struct snapshot_builder {
     ju_snapshot_frame *frames_end;
     ju_chain *chains; /* the latest one */
     ju_chain *chains_end;
-    uint64_t record_end; /* of the frame before this, if that was not real; otherwise 0 */
+    uint64_t after_marker; /* where the previous frame's range ended, if it was not real; or 0 */
 
     /* About the latest unmanaged chain. */
     bool leads_into_runtime;
@@ -51,12 +51,13 @@ static bool belongs_to_managed(const snapshot_builder *builder) {
     return true;
 }
 
-/* A record lies within the frame that holds it, and divides that frame's range. */
+/* A record divides the range of the frame that holds it, after its first word, so that neither part
+ * is empty. */
 static uint64_t start_of_range(const snapshot_builder *builder) {
     const ju_walk *walk = &builder->walk;
     uint64_t sp = ju_walk_sp(walk);
-    if (builder->record_end)
-        return builder->record_end;
+    if (builder->after_marker)
+        return builder->after_marker;
     return walk->showing != JU_SHOWING_REAL && walk->transition.address < sp
                ? walk->transition.address
                : sp;
@@ -148,11 +149,8 @@ static ju_snapshot_frame *add_frame(snapshot_builder *builder) {
         begin_chain(builder, is_managed);
 
     bool is_real = walk->showing == JU_SHOWING_REAL;
-    builder->record_end = is_real ? 0
-                                  : walk->transition.address + sizeof(ju_transition) /
-                                                                   sizeof(uintptr_t) *
-                                                                   (uint64_t)walk->cpu->word_size;
-    builder->chains->stack_end = !is_real    ? builder->record_end
+    builder->after_marker = is_real ? 0 : walk->transition.address + walk->cpu->word_size;
+    builder->chains->stack_end = !is_real    ? builder->after_marker
                                  : walk->cfa ? walk->cfa
                                              : ju_walk_sp(walk);
     builder->chains->frame_count++;
@@ -211,7 +209,7 @@ static ju_status add_frames(snapshot_builder *builder) {
         bool has_caller = walk->showing == JU_SHOWING_REAL && walk->cfa;
         ju_snapshot_frame *frame = NULL;
         if (kind == JU_FRAME_TRAMPOLINE && builder->options.hide_stubs)
-            builder->record_end = 0;
+            builder->after_marker = 0;
         else if (!(frame = add_frame(builder)))
             return JU_ERR_LIMIT;
         ju_status status = ju_walk_step(walk);

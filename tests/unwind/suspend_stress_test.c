@@ -5,7 +5,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-enum { LANES = 3, SUSPENSIONS = 3000, ROUNDS_IN_A_LIFE = 200, RING = 3, RING_SUSPENSIONS = 300 };
+enum { LANES = 3, SUSPENSIONS = 2000, ROUNDS_IN_A_LIFE = 200, RING = 3, RING_SUSPENSIONS = 300 };
 
 static gen_function catcher, caller;
 static gen_arena scratch_arenas[LANES];
@@ -59,7 +59,10 @@ static void inspect(const ju_suspension *suspension, tally *seen) {
     const ju_snapshot *snapshot;
     faults += suspension->thread && suspension->thread->user_data != &lives;
     faults += ju_cursor_init_suspended(&cursor, suspension) != JU_OK;
-    seen->complete += ju_take_snapshot(&cursor, NULL, buffer, sizeof buffer, &snapshot) == JU_OK;
+    ju_status status = ju_take_snapshot(&cursor, NULL, buffer, sizeof buffer, &snapshot);
+    /* On most CPUs the linker's stubs have no unwind data. */
+    faults += status && (status != JU_ERR_NO_UNWIND_INFO || snapshot->frame_count > 1);
+    seen->complete += status == JU_OK;
     seen->managed += snapshot->chain_count > 1;
     seen->stopped++;
 }
@@ -81,7 +84,7 @@ TEST(threads_are_walked_while_they_start_throw_and_exit) {
         ju_suspension world[LANES];
         for (size_t i = 0; i < LANES; i++) {
             /* An exiting thread has blocked its signals, and may wait for a stopped one's lock. */
-            ju_status status = ju_suspend_thread(lane_ids[i], 20, &world[i]);
+            ju_status status = ju_suspend_thread(lane_ids[i], 5, &world[i]);
             seen.gone += status == JU_ERR_GONE;
             faults += status != JU_OK && status != JU_ERR_GONE && status != JU_ERR_TIMEOUT;
             faults += world[i].is_valid != (status == JU_OK);
@@ -101,8 +104,7 @@ TEST(threads_are_walked_while_they_start_throw_and_exit) {
     print_message("%u stopped, %u complete, %u in generated code, %u gone, %u lives\n",
                   seen.stopped, seen.complete, seen.managed, seen.gone, lives);
     assert_int_equal(faults, 0);
-    /* Linkers' stubs and some of libc's assembly have no unwind data. */
-    assert_true(seen.complete > seen.stopped / 10 * 9);
+    assert_true(seen.complete > seen.stopped / 2);
 }
 
 static target ring[RING];

@@ -5,6 +5,7 @@
 
 #include "base/compiler.h"
 #include "base/probe.h"
+#include "unwind/thread.h"
 
 #include <pthread.h>
 #include <sys/auxv.h>
@@ -20,6 +21,11 @@ enum { STACK_IS_FIRST = 1, STACK_FLOOR_REACHED = 2 };
 static pthread_key_t extent_key;
 static _Atomic uintptr_t first_stack_top; /* 0 if there is no key */
 
+/* In the child it would be taken for the first thread. */
+static void learn_stack_before_fork(void) {
+    ju_stack_top_above((uintptr_t)__builtin_frame_address(0));
+}
+
 __attribute__((constructor(101))) static void create_extent_key(void) {
     enum { KEYS_THAT_NEVER_ALLOCATE = 32 }; /* glibc's PTHREAD_KEY_2NDLEVEL_SIZE */
     if (pthread_key_create(&extent_key, NULL))
@@ -28,6 +34,7 @@ __attribute__((constructor(101))) static void create_extent_key(void) {
         JU_RELEASE(first_stack_top, getauxval(AT_RANDOM));
     else
         pthread_key_delete(extent_key);
+    pthread_atfork(learn_stack_before_fork, NULL, NULL);
 }
 
 __attribute__((destructor(101))) static void delete_extent_key(void) {
@@ -39,6 +46,12 @@ static uintptr_t page_of(uintptr_t address) {
     return address & ~(JU_PROBE_PAGE - 1);
 }
 
+/* Without a guard page, probing would run on into the next mapping, which may be unmapped later. */
+static bool may_be_on_own_stack(uintptr_t address) {
+    const ju_thread_state *thread = ju_this_thread();
+    return !thread || (!thread->is_fibre && ju_stack_holds(thread->stack, address));
+}
+
 static JU_NOINLINE uintptr_t learn_extent(uintptr_t extent, uintptr_t address,
                                           uintptr_t first_top) {
     if (!extent && syscall(SYS_gettid) == getpid())
@@ -46,7 +59,7 @@ static JU_NOINLINE uintptr_t learn_extent(uintptr_t extent, uintptr_t address,
     else if (!extent)
         extent = page_of((uintptr_t)pthread_self());
     while (address < page_of(extent) && extent - address < FURTHEST_PROBE &&
-           !(extent & STACK_FLOOR_REACHED))
+           !(extent & STACK_FLOOR_REACHED) && may_be_on_own_stack(address))
         extent = ju_page_readable(extent - JU_PROBE_PAGE) ? extent - JU_PROBE_PAGE
                                                           : extent | STACK_FLOOR_REACHED;
     pthread_setspecific(extent_key, ju_pointer(extent));

@@ -1,8 +1,9 @@
 /* Walking stacks through JIT and native frames.
  *
  * A walk takes no lock, allocates nothing, keeps errno, always ends and never faults, unless
- * another thread unmaps memory under it. Threads: any. Signals: safe, except where a function says
- * not. */
+ * another thread unmaps memory under it. Attach a thread whose stack has no guard page before it
+ * walks, or the mappings next to its stack are trusted to stay.
+ * Threads: any. Signals: safe, except where a function says not. */
 #ifndef JITUNWIND_WALK_H
 #define JITUNWIND_WALK_H
 

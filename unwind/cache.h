@@ -15,7 +15,7 @@
  * C5. Where an entry is, is only ever a guess that its key confirms. So the mask can grow, and a
  *     hint can be stale or torn, with no order at all.
  *
- * Tests: tests/unwind. */
+ * Tests: tests/unwind/cache_test.c. */
 #ifndef JU_UNWIND_CACHE_H
 #define JU_UNWIND_CACHE_H
 

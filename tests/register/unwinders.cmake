@@ -93,12 +93,14 @@ if(NOT MUSL_GCC)
 elseif(CMAKE_C_COMPILER_ID STREQUAL GNU)
     get_target_property(support ju_test_support SOURCES)
     list(TRANSFORM support PREPEND "${PROJECT_SOURCE_DIR}/tests/support/")
-    set(sources ${JU_CORE_SOURCES} ${support}
+    set(sources
         "${CMAKE_CURRENT_SOURCE_DIR}/standalone.c" "${CMAKE_CURRENT_SOURCE_DIR}/thrower_forced.c")
-    add_custom_command(OUTPUT register_musl register_musl_static VERBATIM
-        DEPENDS ${sources} jitunwind-static
-        COMMAND "${MUSL_GCC}" -std=c11 -Wall -Werror -fexceptions -D_GNU_SOURCE
-            "-I${PROJECT_SOURCE_DIR}" "-I${PROJECT_SOURCE_DIR}/include" ${sources} -r -o musl.o
+    set(compile "${MUSL_GCC}" -std=c11 -Wall -Werror -fexceptions -D_GNU_SOURCE -r
+        "-I${PROJECT_SOURCE_DIR}" "-I${PROJECT_SOURCE_DIR}/include")
+    add_custom_command(OUTPUT register_musl register_musl_static musl_core.o VERBATIM
+        DEPENDS ${JU_CORE_SOURCES} ${support} ${sources} jitunwind-static
+        COMMAND ${compile} ${JU_CORE_SOURCES} ${support} -o musl_core.o
+        COMMAND ${compile} musl_core.o ${sources} -o musl.o
         COMMAND "${MUSL_GCC}" musl.o -Wl,--eh-frame-hdr -o register_musl
         COMMAND "${MUSL_GCC}" musl.o -Wl,--eh-frame-hdr -static -u pthread_once
             -o register_musl_static) # That libgcc refers to it weakly, but always calls it.

@@ -235,6 +235,9 @@ static void trap_again(int signal, siginfo_t *info, void *context) {
     (void)info;
     ju_cursor cursor;
     if (--nesting) {
+        sigset_t none; /* ThreadSanitizer ignores SA_NODEFER */
+        sigemptyset(&none);
+        pthread_sigmask(SIG_SETMASK, &none, NULL);
         gen_run(trapper, 0, 0, 0);
     } else {
         size_t length = 0;
@@ -260,7 +263,7 @@ TEST(nested_signals_are_walked_on_either_stack) {
     sigaltstack(NULL, &old);
     use_alternate_stack();
     for (int flags = 0; flags <= SA_ONSTACK; flags += SA_ONSTACK) {
-        handle_signal(SIGILL, trap_again, SA_NODEFER | flags);
+        handle_signal(SIGILL, trap_again, flags);
         nesting = 3;
         gen_run(trapper, 0, 0, 0);
         assert_string_equal(kinds, "sjsjsj.");

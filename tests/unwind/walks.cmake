@@ -30,7 +30,10 @@ add_custom_target(ju_frame_plugins ALL DEPENDS ${frame_plugins})
 
 ju_add_test(unwind_backtrace SOURCES backtrace_test.c compiled_frames.c LIBRARIES ju_walks
     ARGS ${frame_plugins} ACCEL)
-foreach(name cursor hostile symbol transition)
+# ThreadSanitizer does not notice ju_resume leaving a signal handler.
+ju_add_test(unwind_cursor SOURCES cursor_test.c LIBRARIES ju_walks
+    ENVIRONMENT TSAN_OPTIONS=report_signal_unsafe=0)
+foreach(name hostile symbol transition)
     ju_add_test(unwind_${name} SOURCES ${name}_test.c LIBRARIES ju_walks)
 endforeach()
 
@@ -38,4 +41,47 @@ endforeach()
 if(NOT JU_SANITIZE)
     ju_add_test(unwind_sampling SOURCES sampling_test.c LIBRARIES ju_walks ARGS ${plugin})
     ju_add_test(unwind_check SOURCES check_test.c LIBRARIES ju_walks)
+endif()
+
+ju_add_test(unwind_stack INTERNAL SOURCES stack_test.c)
+ju_add_test(unwind_cache INTERNAL SOURCES cache_test.c walks.c)
+
+if(NOT JU_NATIVE)
+    return()
+endif()
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_library(unwind_check_preload MODULE check_preload.c)
+    target_link_libraries(unwind_check_preload PRIVATE jitunwind::jitunwind ${JU_SYSTEM_LIBRARIES})
+    foreach(example demo small_language asmjit)
+        if(TARGET ${example})
+            ju_add_command_test(unwind_check_${example} COMMAND ${example}
+                ENVIRONMENT LD_BIND_NOW=1 "LD_PRELOAD=$<TARGET_FILE:unwind_check_preload>")
+        endif()
+    endforeach()
+endif()
+
+add_executable(unwind_fully_static standalone.c compiled_frames.c)
+target_link_libraries(unwind_fully_static PRIVATE ju_test_support jitunwind::static -static)
+ju_add_command_test(unwind_fully_static COMMAND unwind_fully_static)
+ju_add_command_test(unwind_fully_static_without_keys COMMAND unwind_fully_static
+    ENVIRONMENT JU_TEST_TAKE_KEYS=1)
+
+# tests/register builds the core for musl, or says why it cannot.
+if(TARGET register_musl_programs)
+    set(here "${CMAKE_CURRENT_BINARY_DIR}")
+    set(core "${here}/../register/musl_core.o")
+    set(libgcc_support "${PROJECT_SOURCE_DIR}/tests/register/thrower_forced.c")
+    set(frames "${CMAKE_CURRENT_SOURCE_DIR}/compiled_frames.c")
+    set(compile "${MUSL_GCC}" -std=c11 -O2 -Wall -Werror -D_GNU_SOURCE -Wl,--eh-frame-hdr
+        "-I${PROJECT_SOURCE_DIR}" "-I${PROJECT_SOURCE_DIR}/include")
+    add_custom_command(OUTPUT unwind_musl musl_needed.so musl_plugin.so VERBATIM
+        DEPENDS standalone.c "${frames}" "${core}"
+        COMMAND ${compile} -shared -fPIC "${frames}" -o musl_needed.so
+        COMMAND ${compile} -shared -fPIC -Wl,--build-id "${frames}" -o musl_plugin.so
+        COMMAND ${compile} "${CMAKE_CURRENT_SOURCE_DIR}/standalone.c" "${core}"
+            "${libgcc_support}" "${here}/musl_needed.so" -o unwind_musl)
+    add_custom_target(unwind_musl_program ALL DEPENDS unwind_musl)
+    add_dependencies(unwind_musl_program register_musl_programs)
+    ju_add_command_test(unwind_musl COMMAND "${here}/unwind_musl" "${here}/musl_plugin.so")
 endif()

@@ -71,9 +71,9 @@ TEST(plugins_loaded_in_turn_at_one_address_are_walked_by_their_own_rules) {
     for (int round = 0; round < 6; round++) {
         void *library = dlopen(plugins[round % 2], RTLD_NOW);
         hop_function *plain = frames_of_plugin(library)[0];
+        plain(agree_with_libgcc, 0);
         reused += plain == previous;
         previous = plain;
-        plain(agree_with_libgcc, 0);
         dlclose(library);
     }
     if (!reused) {

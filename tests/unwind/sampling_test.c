@@ -74,7 +74,7 @@ static uintptr_t work_while_sampled(uintptr_t unused) {
         gen_function catcher = write_catcher(&arena);
         assert_int_equal(gen_run(catcher, (uintptr_t)throw_one, 0, 0), (uintptr_t)&resident);
         gen_deregister(&catcher, 1);
-        void *volatile block = malloc(round % 100000);
+        void *volatile block = malloc(1 + round % 100000);
         free(block);
         if (round % 64 == 0)
             assert_int_equal(dlclose(dlopen(plugin, RTLD_NOW)), 0);

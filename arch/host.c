@@ -1,3 +1,5 @@
 #include "arch/host.h"
 
 __asm__(JU_ASM_BEGIN_HIDDEN(ju_host_jump) JU_HOST_JUMP_BODY JU_ASM_END(ju_host_jump));
+__asm__(JU_ASM_BEGIN_HIDDEN(ju_host_pop_and_jump)
+            JU_HOST_POP_SHADOW JU_HOST_JUMP_BODY JU_ASM_END(ju_host_pop_and_jump));

@@ -26,7 +26,19 @@
  *     The instructions of ju_host_jump.
  *
  * ju_host_strip(pc)
- *     A return address without its signature. */
+ *     A return address without its signature.
+ *
+ * A CPU whose shadow stack is supported also defines these:
+ *
+ * ju_host_shadow_pointer()
+ *     The calling function's, or 0 if the thread has none.
+ *
+ * JU_HOST_POP_SHADOW
+ *     Instructions that pop it up to the second argument.
+ *
+ * JU_CALLER_IS_NEXT
+ *     For JU_FRAME_CALL: as JU_CALLER_IS_FRAME, but the hidden frames' entries are popped, up to
+ * the word that follows `frame`, so that `target` must not return. The frame's pc is exact. */
 #ifndef JU_ARCH_HOST_H
 #define JU_ARCH_HOST_H
 
@@ -73,11 +85,22 @@ _Static_assert(sizeof(ju_registers) == 1032 && offsetof(ju_registers, value) == 
 #error "jitunwind has no port to this CPU: see docs/porting.md"
 #endif
 
+#ifndef JU_HOST_POP_SHADOW
+#define JU_HOST_POP_SHADOW ""
+#define JU_CALLER_IS_NEXT JU_CALLER_IS_FRAME
+JU_INLINE uintptr_t ju_host_shadow_pointer(void) {
+    return 0;
+}
+#endif
+
 typedef uintptr_t ju_frame_call(uintptr_t first, uintptr_t second, uintptr_t third,
                                 uintptr_t target, ju_registers *frame);
 
 /* Loads the callee-saved and landing registers and sp, and continues at pc. It reads all of
  * `registers` before it moves sp, since a signal may then overwrite them. */
 JU_HIDDEN _Noreturn void ju_host_jump(const ju_registers *registers);
+
+/* The same, after popping the shadow stack until its pointer is `shadow`. */
+JU_HIDDEN _Noreturn void ju_host_pop_and_jump(const ju_registers *registers, uintptr_t shadow);
 
 #endif

@@ -2,6 +2,8 @@
 #ifndef JU_ARCH_HOST_X86_64_H
 #define JU_ARCH_HOST_X86_64_H
 
+#include "base/compiler.h"
+
 #include <stdint.h>
 
 #define JU_HOST_CPU ju_cpu_x86_64
@@ -11,6 +13,12 @@
 
 static inline uint64_t ju_host_strip(uint64_t pc) {
     return pc;
+}
+
+JU_INLINE uintptr_t ju_host_shadow_pointer(void) {
+    uintptr_t pointer = 0;
+    __asm__ volatile("rdsspq %0" : "+r"(pointer)); /* a no-op without a shadow stack */
+    return pointer;
 }
 
 /* clang-format off */
@@ -48,11 +56,13 @@ static inline uint64_t ju_host_strip(uint64_t pc) {
 #define JU_CAPTURING_ENTRY(name, target, count) \
     JU_ASM_BEGIN(name) "endbr64\n" X64_CAPTURE_AND_CALL(target, count) JU_ASM_END(name)
 
+/* The call gives the return address an entry on a shadow stack, so that frames can be counted. */
 #define JU_LANDING_ENTRY(name, target) \
     JU_ASM_BEGIN_HIDDEN(name) \
     ".cfi_def_cfa_offset 0\n.cfi_register 16, 1\n" \
     "endbr64\n" \
-    "push %rdx\n.cfi_def_cfa_offset 8\n.cfi_offset 16, -8\n" \
+    "call 1f\nint3\n1:\n.cfi_def_cfa_offset 8\n" \
+    "mov %rdx, (%rsp)\n.cfi_offset 16, -8\n" \
     "mov %rax, %rdi\n" \
     X64_CAPTURE_AND_CALL(target, 1) JU_ASM_END(name)
 
@@ -61,6 +71,19 @@ static inline uint64_t ju_host_strip(uint64_t pc) {
 #define X64_LOAD(name, reg) "mov " JU_ASM_VALUE(reg) "(%r8), %" #name "\n"
 #define X64_SAVED_IN_FRAME(name, reg) JU_ASM_SAVED_IN_FRAME(reg, JU_ASM_VALUE(reg))
 #define JU_CALLER_IS_FRAME JU_ASM_CFA_IN_FRAME JU_ASM_SAVED_IN_FRAME(16, "0") JU_HOST_EACH_SAVED(X64_SAVED_IN_FRAME)
+
+/* Up to the pointer in r10. One incssp pops at most 255 entries. */
+#define X64_POP_SHADOW \
+    "rdsspq %rax\nsub %rax, %r10\nshr $3, %r10\n" \
+    "1: mov $255, %eax\ncmp %rax, %r10\ncmovb %r10, %rax\n" \
+    "incsspq %rax\nsub %rax, %r10\njnz 1b\n"
+#define JU_HOST_POP_SHADOW "endbr64\nmov %rsi, %r10\n" X64_POP_SHADOW
+
+/* libgcc expects one entry between the call's own and the frame's. The frame may have made no call,
+ * or not from its pc, so any is left there: after a signal frame, libgcc does not compare it. */
+#define JU_CALLER_IS_NEXT \
+    ".cfi_signal_frame\n" JU_CALLER_IS_FRAME \
+    "mov " JU_ASM_BLOCK_SIZE "(%r8), %r10\nsub $8, %r10\n" X64_POP_SHADOW
 
 #define JU_FRAME_CALL(name, personality, caller) \
     JU_ASM_BEGIN_HIDDEN(name) JU_ASM_PERSONALITY(personality) \

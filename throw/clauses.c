@@ -135,6 +135,7 @@ void ju_resume_unwind_from(running_pad *pad, const ju_registers *caller) {
     pad->seal = 0;
     ju_walk walk;
     ju_walk_back_at(&walk, caller, pad->pc, pad->sp);
+    ju_find_shadow_level(&walk, caller->value[JU_HOST_SP]); /* only our frames are in between */
     if (dispatch.exception.native)
         ju_unwind_for_system(&dispatch, &walk, pad->next);
     ju_unwind_from(&dispatch, &walk, pad->next);

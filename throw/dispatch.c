@@ -42,6 +42,11 @@ static void rewind_to(ju_walk *walk, const ju_origin *origin) {
         ju_begin_walk(walk);
 }
 
+static ju_status rewind_with_shadow(ju_walk *walk, const ju_origin *origin) {
+    rewind_to(walk, origin);
+    return ju_find_shadow_level(walk, ju_walk_sp(walk));
+}
+
 /* A step that leaves it to the caller's loop to arrive, where it can. */
 JU_INLINE ju_status leave_frame(ju_walk *walk, bool *must_arrive) {
     *must_arrive = ju_can_step_directly(walk);
@@ -184,7 +189,8 @@ static _Noreturn JU_UNCHECKED_READS void unwind_stack(ju_dispatch *dispatch, ju_
         } else if ((flags & JU_STEP_PERSONALITY) && !walk->status) {
             from = ju_unwind_native_frame(dispatch, walk);
         }
-    } while (leave_frame(walk, &must_arrive) == JU_OK);
+    } while ((JU_UNLIKELY(walk->shadow) ? ju_step_with_shadow(walk)
+                                        : leave_frame(walk, &must_arrive)) == JU_OK);
 
     const ju_runtime *runtime = dispatch->exception.runtime;
     ju_leave_frames(walk->thread, ju_walk_sp(walk));
@@ -220,15 +226,16 @@ static JU_COLD void raise_as_cxx(const handler_search *search, ju_walk *walk,
         ju_note_searched_frames(exception->object, (uintptr_t)ju_walk_sp(walk));
     while (search->trace && !search->trace->truncated && ju_walk_step(walk) == JU_OK)
         add_to_trace(search->trace, walk);
-    rewind_to(walk, origin);
+    if (rewind_with_shadow(walk, origin))
+        return;
     while (walk->showing || has_no_room(search->dispatch, walk) ||
            !(walk->code.rule.flags & (JU_STEP_DISPATCHED | JU_STEP_PERSONALITY)))
-        if (ju_walk_step(walk))
+        if (ju_step_with_shadow(walk))
             return;
     ju_leave_frames(walk->thread, ju_walk_sp(walk));
     uintptr_t arguments[] = {(uintptr_t)exception->runtime->context, (uintptr_t)exception->object,
                              0};
-    ju_call_for_frame(walk, NULL, 0, (uintptr_t)exception->runtime->raise, arguments);
+    ju_unwind_by_system(walk, 0, (uintptr_t)exception->runtime->raise, arguments);
 }
 
 JU_UNCHECKED_READS ju_status ju_dispatch_from(const ju_origin *origin, const ju_runtime *runtime,
@@ -242,7 +249,8 @@ JU_UNCHECKED_READS ju_status ju_dispatch_from(const ju_origin *origin, const ju_
     ju_walk walk;
     ju_status status = JU_OK;
     search_outcome outcome = search_stack(&search, &walk, rewind_registers(&walk, origin), &status);
-    if (JU_LIKELY(search.clause && !search.needs_pass_two))
+    bool has_shadow = ju_host_shadow_pointer(); /* then pass two counts every frame */
+    if (JU_LIKELY(search.clause && !search.needs_pass_two && !has_shadow))
         ju_enter_catch(&dispatch, &walk, search.clause);
     if (outcome == SEARCH_NEEDS_CXX) {
         raise_as_cxx(&search, &walk, origin);
@@ -254,6 +262,11 @@ JU_UNCHECKED_READS ju_status ju_dispatch_from(const ju_origin *origin, const ju_
         if (!runtime || !runtime->abandon)
             return status == JU_END ? JU_NOT_FOUND : status;
         aim_at_abandon(&dispatch, &walk, origin);
+    }
+    if (JU_UNLIKELY(has_shadow)) {
+        if (rewind_with_shadow(&walk, origin))
+            return JU_ERR_UNSUPPORTED;
+        ju_unwind_from(&dispatch, &walk, 0);
     }
     unwind_stack(&dispatch, &walk, rewind_registers(&walk, origin), 0);
 }

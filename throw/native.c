@@ -105,8 +105,9 @@ static _Noreturn void take_over_from_system(carrier *used) {
     ju_walk *walk = ju_walk_of(&cursor);
     ju_cut_transitions(ju_this_thread(), frame_cfa);
     ju_cursor_init(&cursor);
+    walk->shadow = ju_host_shadow_pointer();
     while (ju_walk_sp(walk) != frame_cfa)
-        if (ju_walk_step(walk))
+        if (ju_step_with_shadow(walk))
             __builtin_trap(); /* the system unwinder has just come this way */
     if (dispatch.target_cfa != frame_cfa || dispatch.is_abandoned)
         ju_unwind_from(&dispatch, walk, 0);
@@ -141,8 +142,7 @@ static void hand_frame_to_system(const ju_dispatch *dispatch, ju_walk *walk) {
     used->dispatch = *dispatch;
     used->frame_cfa = (uintptr_t)walk->cfa;
     used->uncaught_before = ju_uncaught_count();
-    ju_call_for_frame(walk, NULL, 0, (uintptr_t)start_forced_unwind,
-                      (uintptr_t[3]){(uintptr_t)used});
+    ju_unwind_by_system(walk, 0, (uintptr_t)start_forced_unwind, (uintptr_t[3]){(uintptr_t)used});
 }
 
 ju_clause_id ju_unwind_native_frame(ju_dispatch *dispatch, ju_walk *walk) {

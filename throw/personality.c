@@ -19,8 +19,9 @@ enum { REMEMBERED_WINNERS = 16 };
 
 /* A foreign exception has no room for us, so what one call must tell the next is kept here. */
 static _Thread_local struct personality_notes {
-    frame_note start;   /* from a hidden call, for the very next frame: its first clause */
-    frame_note landing; /* the same, for the landing that is about to happen */
+    frame_note start;        /* from a hidden call, for the very next frame: its first clause */
+    ju_hidden_call *starter; /* that call */
+    frame_note landing;      /* the same, for the landing that is about to happen */
     ju_clause_id landing_winner;
     bool landing_is_forced;
     void *searched_object;
@@ -136,7 +137,8 @@ _Unwind_Reason_Code ju_personality(int version, _Unwind_Action actions,
     (void)class;
     struct personality_notes *notes = &thread_notes;
     frame_note frame = {native, _Unwind_GetCFA(context), 0};
-    if (note_is_about(&notes->start, &frame))
+    ju_hidden_call *starter = note_is_about(&notes->start, &frame) ? notes->starter : NULL;
+    if (starter)
         frame.clause = notes->start.clause;
     notes->start.native = NULL;
     int is_exact = 0;
@@ -150,10 +152,11 @@ _Unwind_Reason_Code ju_personality(int version, _Unwind_Action actions,
 
     if (actions & _UA_SEARCH_PHASE) {
         frame.clause = find_winner(clauses, &frame, address, context);
-        if (frame.clause == JU_NO_CLAUSE)
-            return _URC_CONTINUE_UNWIND;
-        remember_winner(notes, &frame);
-        return _URC_HANDLER_FOUND;
+        if (starter && starter->stops_unwinder)
+            starter->winner = frame.clause;
+        else if (frame.clause != JU_NO_CLAUSE)
+            remember_winner(notes, &frame);
+        return frame.clause == JU_NO_CLAUSE ? _URC_CONTINUE_UNWIND : _URC_HANDLER_FOUND;
     }
     bool is_forced = actions & _UA_FORCE_UNWIND;
     ju_clause_id winner = JU_NO_CLAUSE;
@@ -171,18 +174,26 @@ _Unwind_Reason_Code ju_personality(int version, _Unwind_Action actions,
     return _URC_INSTALL_CONTEXT;
 }
 
+static _Noreturn void run_handlers(struct _Unwind_Exception *native, ju_walk *walk,
+                                   ju_clause_id from, ju_clause_id winner, bool is_forced) {
+    ju_dispatch dispatch = {.exception = ju_describe_native(
+                                native, ju_runtime_of(JU_LOAD(ju_walk_record(walk)->detail))),
+                            .target_cfa = (uintptr_t)walk->cfa,
+                            .target_clause = winner,
+                            .is_forced = is_forced};
+    ju_unwind_for_system(&dispatch, walk, from);
+}
+
 void ju_system_landed(struct _Unwind_Exception *native, const ju_registers *frame) {
     frame_note note = thread_notes.landing;
-    ju_dispatch dispatch = {.target_clause = thread_notes.landing_winner,
-                            .is_forced = thread_notes.landing_is_forced};
+    ju_clause_id winner = thread_notes.landing_winner;
+    bool is_forced = thread_notes.landing_is_forced;
     /* The unwinder has popped any pushed arguments, but the frame's rule counts from before that.
      */
     ju_walk walk;
     ju_walk_back_at(&walk, frame, frame->pc, note.sp);
-    dispatch.exception =
-        ju_describe_native(native, ju_runtime_of(JU_LOAD(ju_walk_record(&walk)->detail)));
-    dispatch.target_cfa = (uintptr_t)walk.cfa;
-    ju_unwind_for_system(&dispatch, &walk, note.clause);
+    ju_find_shadow_level(&walk, frame->value[JU_HOST_SP]); /* only our frames are in between */
+    run_handlers(native, &walk, note.clause, winner, is_forced);
 }
 
 static void resume_system_unwinder(struct _Unwind_Exception *native) {
@@ -190,12 +201,30 @@ static void resume_system_unwinder(struct _Unwind_Exception *native) {
     _Unwind_Resume(native);
 }
 
+static _Noreturn void resume_beyond(ju_walk *walk, struct _Unwind_Exception *native) {
+    ju_unwind_by_system(walk, JU_NO_CLAUSE, (uintptr_t)resume_system_unwinder,
+                        (uintptr_t[3]){(uintptr_t)native});
+    __builtin_unreachable();
+}
+
 void ju_unwind_for_system(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
     ju_unwind_frame(dispatch, walk, from);
     ju_leave_frames(walk->thread, walk->cfa);
-    ju_call_for_frame(walk, NULL, JU_NO_CLAUSE, (uintptr_t)resume_system_unwinder,
-                      (uintptr_t[3]){(uintptr_t)dispatch->exception.native});
-    __builtin_unreachable();
+    resume_beyond(walk, dispatch->exception.native);
+}
+
+/* Phase two in the frame that the call names, on top of an unwinder that will not go on. */
+static JU_COLD _Noreturn void stand_in_for_unwinder(const ju_hidden_call *call,
+                                                    struct _Unwind_Exception *native,
+                                                    bool is_forced) {
+    const ju_registers *frame = &call->frame.registers;
+    ju_walk walk;
+    ju_walk_back_at(&walk, frame, frame->pc, frame->value[JU_HOST_SP]);
+    walk.shadow = call->frame.shadow;
+    thread_notes.searched_below = 0;
+    if (call->next == JU_NO_CLAUSE)
+        resume_beyond(&walk, native);
+    run_handlers(native, &walk, call->next, is_forced ? JU_NO_CLAUSE : call->winner, is_forced);
 }
 
 _Unwind_Reason_Code ju_hidden_call_personality(int version, _Unwind_Action actions,
@@ -205,11 +234,16 @@ _Unwind_Reason_Code ju_hidden_call_personality(int version, _Unwind_Action actio
     (void)version;
     (void)class;
     ju_hidden_call *call = ju_hidden_call_at(_Unwind_GetCFA(context));
-    if (actions & _UA_CLEANUP_PHASE)
+    if (actions & _UA_CLEANUP_PHASE) {
         ju_replace_dispatch(call->replaced);
-    if (call->next)
+        if (call->stops_unwinder)
+            stand_in_for_unwinder(call, native, actions & _UA_FORCE_UNWIND);
+    }
+    if (call->next) {
         thread_notes.start =
-            (frame_note){native, (uintptr_t)call->frame.value[JU_HOST_SP], call->next};
+            (frame_note){native, (uintptr_t)call->frame.registers.value[JU_HOST_SP], call->next};
+        thread_notes.starter = call;
+    }
     return _URC_CONTINUE_UNWIND;
 }
 

@@ -1,6 +1,6 @@
 #include "unwind/resume.h"
 
-#include "arch/host.h"
+#include "unwind/shadow.h"
 
 JU_NOINLINE uint64_t ju_pushed_arguments(const ju_walk *walk) {
     ju_code code;
@@ -8,15 +8,17 @@ JU_NOINLINE uint64_t ju_pushed_arguments(const ju_walk *walk) {
     return ju_find_row(walk, &code, &row) == JU_OK ? row.args_size : 0;
 }
 
-static _Noreturn void jump_to_registers(const ju_registers *registers) {
+static _Noreturn void jump_to_frame(const ju_walk *walk) {
     ju_before_dropping_frames();
-    ju_host_jump(registers);
+    if (JU_UNLIKELY(walk->shadow))
+        ju_host_pop_and_jump(&walk->registers, walk->shadow);
+    ju_host_jump(&walk->registers);
 }
 
 void ju_jump_to_handler(ju_walk *walk, uintptr_t handler) {
     walk->registers.value[JU_HOST_SP] = ju_handler_sp(walk);
     walk->registers.pc = handler;
-    jump_to_registers(&walk->registers);
+    jump_to_frame(walk);
 }
 
 /* Only the kernel can restore every register, so go back through the signal's own return. */
@@ -30,10 +32,13 @@ static JU_NOINLINE ju_status return_from_signal(const ju_walk *target, const voi
         status = ju_walk_step(walk);
     if (status)
         return status == JU_END ? JU_ERR_STALE : status;
+    if (ju_find_shadow_level(walk, ju_walk_sp(walk)) ||
+        (walk->shadow && !ju_is_signal_token(walk->shadow)))
+        return JU_ERR_UNSUPPORTED;
     if (pc)
         memcpy(ju_pointer(target->pc_location), (const void *)&pc, sizeof pc);
     ju_cut_transitions(target->thread, ju_walk_sp(target));
-    jump_to_registers(&walk->registers);
+    jump_to_frame(walk);
 }
 
 ju_status ju_resume(ju_cursor *cursor, const void *pc) {
@@ -42,8 +47,10 @@ ju_status ju_resume(ju_cursor *cursor, const void *pc) {
         return JU_ERR_UNSUPPORTED;
     if (walk->context)
         return return_from_signal(walk, pc);
+    if (ju_find_shadow_level(walk, ju_walk_sp(walk)))
+        return JU_ERR_UNSUPPORTED;
     ju_cut_transitions(walk->thread, ju_walk_sp(walk));
     if (pc)
         ju_jump_to_handler(walk, (uintptr_t)pc);
-    jump_to_registers(&walk->registers);
+    jump_to_frame(walk);
 }

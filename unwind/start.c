@@ -6,6 +6,7 @@ void ju_prepare_walk(ju_walk *walk, ju_space *space) {
     walk->space = space;
     walk->cpu = space ? space->cpu : &JU_HOST_CPU;
     walk->window_start = walk->window_size = 0;
+    walk->shadow = 0;
     walk->backward_steps.count = 0;
     walk->module.size = 0;
     walk->suspension = 0;

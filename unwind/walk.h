@@ -77,6 +77,7 @@ typedef struct __attribute__((may_alias)) ju_walk {
     ju_known_code code;
     ju_full_rule full;
 
+    uintptr_t shadow; /* see shadow.h */
     ju_cycle_watch backward_steps;
     struct ju_checked_module {
         uint64_t start;

@@ -8,7 +8,8 @@ static gen_function finished[16];
 static size_t finished_count;
 
 void check_program(program_options options, const char *text, const char *events) {
-    for (options.seed = 0; options.seed < FRAME_SETS; options.seed++)
+    unsigned sets = shadow_runner_is_present() ? 1 : FRAME_SETS;
+    for (options.seed = 0; options.seed < sets; options.seed++)
         assert_string_equal(run_program(text, &options), events);
 }
 
@@ -16,7 +17,9 @@ void check_every_path(const char *text, const char *events) {
     run_model(parse_program(text));
     assert_string_equal(take_events(), events);
     for (throw_path path = BY_DISPATCHER; path <= BY_ANY; path++)
-        check_program((program_options){.path = path, .runtime.raise = cxx_raise}, text, events);
+        check_program(
+            (program_options){.path = path, .runtime.raise = cxx_raise, .may_run_twice = true},
+            text, events);
 }
 
 int open_assembler(void **state) {

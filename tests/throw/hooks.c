@@ -49,8 +49,10 @@ static const char *run_to_abandon(const char *text, throw_path path) {
         .path = path,
         .runtime = {.context = "unhandled", .unhandled = unhandled, .abandon = jump_away}};
     program_entry *volatile entry = load_program(parse_program(text), &options);
-    if (!setjmp(abandoned))
+    if (!setjmp(abandoned)) {
+        shadow_next_call((uintptr_t)entry);
         entry();
+    }
     unload_program();
     return take_events();
 }
@@ -88,6 +90,7 @@ TEST(abandon_leaves_older_native_frames_alive) {
 }
 
 static void *run_entry(void *entry) {
+    shadow_next_call((uintptr_t)entry);
     ((program_entry *)(uintptr_t)entry)();
     return NULL;
 }

@@ -87,6 +87,7 @@ static const char *run(const char *text, void (*hook)(uintptr_t), uintptr_t exce
     called_by_interpreter =
         load_program(parse_program(text), &(program_options){.runtime = interpreter, .hook = hook});
     assert_int_equal(ju_attach_thread(&interpreter, NULL, &thread), JU_OK);
+    shadow_next_call((uintptr_t)called_by_interpreter);
     called_by_interpreter();
     assert_null(thread->transitions);
     ju_detach_thread(thread);

@@ -119,7 +119,8 @@ static void throw_under_destructor(void) {
 /* Each exception is thrown by the destructor that the one before it is running. */
 static void throw_and_catch_deeper(void) {
     uintptr_t mine = ++depth;
-    if (mine <= NESTED_THROWS && gen_run(catcher, (uintptr_t)throw_under_destructor, 0, 0) != mine)
+    if (mine <= NESTED_THROWS &&
+        (gen_run)(catcher, (uintptr_t)throw_under_destructor, 0, 0) != mine)
         mistakes++;
 }
 

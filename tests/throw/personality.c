@@ -135,6 +135,7 @@ static void wait_for_cancellation(uintptr_t number) {
 }
 
 static void *run_entry(void *entry) {
+    shadow_next_call((uintptr_t)entry);
     ((program_entry *)(uintptr_t)entry)();
     return NULL;
 }

@@ -22,7 +22,7 @@
 #define JU_TESTS_THROW_PROGRAM_H
 
 #include "jitunwind/throw.h"
-#include "tests/support/gen.h"
+#include "tests/support/shadow.h"
 
 typedef enum node_kind {
     NODE_THROW,
@@ -85,6 +85,7 @@ typedef struct program_options {
     bool unguardable;    /* finallys are not JU_CLAUSE_GUARDABLE */
     gen_signing signing; /* for every frame; if GEN_UNSIGNED, each has its own */
     unsigned arena_flags;
+    bool may_run_twice; /* to fill the caches before a run that is single-stepped */
 } program_options;
 
 /* One program at a time is loaded. Its functions are "f0", "f1"... in the order of the text. The

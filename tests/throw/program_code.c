@@ -416,6 +416,11 @@ const char *run_program(const char *text, const program_options *chosen) {
     ju_thread *thread;
     if (ju_attach_thread(&options.runtime, NULL, &thread) != JU_OK)
         abort();
+    if (options.may_run_twice && shadow_runner_is_present()) {
+        entry();
+        take_events();
+    }
+    shadow_next_call((uintptr_t)entry);
     entry();
     if (thread->transitions)
         note("RECORD-LEFT");

@@ -13,6 +13,7 @@ static void compare_with_model(throw_path path, bool raises) {
     unsigned long eventful = 0;
     for (uint64_t i = 0; i < programs; i++) {
         program_options options = {.path = path, .seed = 8 * i + 2 * (uint64_t)path + raises};
+        options.may_run_twice = true;
         options.runtime.raise = raises ? cxx_raise : NULL;
         write_random_program(text, sizeof text, options.seed, raises || path == BY_CXX);
         run_model(parse_program(text));

@@ -2,7 +2,7 @@
 #ifndef JU_TESTS_UNWIND_WALKS_H
 #define JU_TESTS_UNWIND_WALKS_H
 
-#include "tests/support/gen.h"
+#include "tests/support/shadow.h"
 
 #include <jitunwind/jitunwind.h>
 #include <setjmp.h>

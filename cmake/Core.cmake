@@ -22,6 +22,11 @@ target_compile_definitions(jitunwind PRIVATE JU_SHARED_CORE)
 target_link_libraries(jitunwind PRIVATE ${JU_SYSTEM_LIBRARIES})
 ju_set_shared_abi(jitunwind core.map)
 ju_export_library(jitunwind jitunwind)
+# The descriptor has a local name and an exported one, and gdb keeps either. It takes an exported one
+# for a copy of the program's, if that has a JIT too, so only .dynsym should have that.
+add_custom_command(TARGET jitunwind POST_BUILD VERBATIM
+    COMMAND "${CMAKE_OBJCOPY}" --strip-symbol=__jit_debug_descriptor@JITUNWIND_DEBUGGER
+        $<TARGET_FILE:jitunwind>)
 
 # The walker finds native frames through PT_GNU_EH_FRAME, which gcc -static leaves out.
 set(ju_static_flags ${JU_SYSTEM_LIBRARIES} -Wl,--eh-frame-hdr)

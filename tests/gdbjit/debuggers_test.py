@@ -234,10 +234,10 @@ class BesideLlvm(Checks):
             with self.subTest(program):
                 self.assert_traces(self.at_checkpoint("two_jits", program=program), self.BOTH)
 
-    def test_llvm_in_the_program_needs_the_shared_list(self) -> None:
-        for program in ("_llvm_inside", "_both_inside"):
+    def test_llvm_in_the_program_is_seen_with_us_on_the_shared_list(self) -> None:
+        for program, sees_ours in [("_llvm_inside", True), ("_both_inside", False)]:
             with self.subTest(program):
-                self.assertEqual(self.visible(program), [True, False])
+                self.assertEqual(self.visible(program), [True, sees_ours])
                 self.assert_traces(self.at_checkpoint("two_jits", "gdb-shared", program), self.BOTH)
 
     def test_llvm_is_not_bound_to_our_list(self) -> None:

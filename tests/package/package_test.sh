@@ -129,7 +129,7 @@ exports_only_its_interface() {
         awk 'NF == 3 && $3 !~ /^(ju_|__jit_debug_|DW\.ref\.)/ { print $3 }')" ""
 
     gcc -E -P -I"$prefix/include" "$prefix/include/jitunwind/jitunwind.h" | tr '\n' ' ' |
-        grep -oP 'visibility\("default"\)\)\)[^;]*?\b\Kju_\w+(?=\()' | sort -u >declared
+        grep -oP 'visibility\("default"\)[^;]*?\b\Kju_\w+(?=\()' | sort -u >declared
     expect "declared but not exported" \
         "$(exports "$core" | sed 's/@.*//' | sort | comm -13 - declared)" ""
 

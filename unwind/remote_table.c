@@ -328,10 +328,12 @@ ju_status ju_remote_get_clause(ju_remote *remote, const ju_remote_function *func
                           sizeof *clause);
 }
 
-/* Of a detail, a walk needs only the value locations. */
-static ju_status copy_value_locations(ju_remote *remote, uint64_t address, ju_span values) {
+/* Of a detail, a walk needs only the value locations and a funclet's parent. */
+static ju_status copy_walked_detail(ju_remote *remote, uint64_t address, const ju_detail *whole) {
+    ju_span values = whole->lists[JU_LIST_VALUES];
     ju_writer *out = &remote->detail;
-    ju_detail head = {.lists[JU_LIST_VALUES] = {sizeof head, values.count}};
+    ju_detail head = {.lists[JU_LIST_VALUES] = {sizeof head, values.count},
+                      .parent = whole->parent};
     ju_writer_clear(out);
     ju_put_bytes(out, &head, sizeof head);
     ju_status status =
@@ -362,8 +364,9 @@ ju_status ju_describe_remote_function(ju_remote *remote, const ju_remote_functio
     uint64_t flags =
         ju_remote_uint(remote, record + root->head.record_flags, sizeof(uint32_t), &status);
     code->flags = flags & JU_RECORD_DISPATCHED ? JU_STEP_DISPATCHED : 0;
-    if (status || !head.lists[JU_LIST_VALUES].count ||
-        (status = copy_value_locations(remote, detail, head.lists[JU_LIST_VALUES])))
+    bool is_needed =
+        head.lists[JU_LIST_VALUES].count || (detail && function->kind == JU_FUNCTION_FUNCLET);
+    if (status || !is_needed || (status = copy_walked_detail(remote, detail, &head)))
         return status;
     code->detail = JU_ITEMS(remote->detail, ju_detail);
     return JU_OK;

@@ -6,10 +6,11 @@
  *   p  a method that pushes a native-call record          f  a funclet of m, registered apart
  *   n  a native frame      E, C, S, I, N, T  one that pushes a record: see `markers`
  * Generated frames that follow one another call one another directly. */
+#include "jitunwind/remote.h"
 #include "jitunwind/snapshot.h"
 #include "tests/unwind/suspend_target.h"
 
-#include <stdio.h>
+#include <link.h>
 #include <string.h>
 
 enum { BUFFER_SIZE = 64 << 10, SAVED_VALUE = 0x7700 };
@@ -469,6 +470,50 @@ TEST(a_suspended_threads_snapshot_goes_stale_when_it_resumes) {
                                        "native: ~ managed: m start: ~");
 }
 
+__attribute__((no_sanitize("address", "thread"))) static bool
+read_own_memory(void *context, uint64_t address, void *buffer, size_t size) {
+    (void)context;
+    for (size_t i = 0; i < size; i++)
+        ((char *)buffer)[i] = ((const volatile char *)(uintptr_t)address)[i];
+    return true;
+}
+
+static int add_own_module(struct dl_phdr_info *info, size_t size, void *remote) {
+    (void)size;
+    for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum;
+         header++)
+        if (header->p_type == PT_LOAD && !header->p_offset)
+            ju_remote_add_module(remote, info->dlpi_addr + header->p_vaddr, info->dlpi_name);
+    return 0;
+}
+
+static void take_as_another_process(void) {
+    ju_remote *remote;
+    assert_int_equal(
+        ju_remote_new(JU_ARCH_HOST, &(ju_accessors){.read_memory = read_own_memory}, &remote),
+        JU_OK);
+    ju_remote_set_caching(remote, false); /* so that it reads only what is there */
+    dl_iterate_phdr(add_own_module, remote);
+    ju_cursor cursor;
+    ju_frame frame;
+    ju_cursor_init(&cursor);
+    ju_get_frame(&cursor, &frame);
+    ju_remote_registers start = {.registers.pc = frame.pc, .pc_is_return = true};
+    for (ju_reg reg = 0; reg < JU_MAX_REGISTERS; reg++)
+        ju_get_register(&cursor, reg, &start.registers.value[reg]);
+    ju_remote_thread thread = {.transitions = (uintptr_t)ju_current_thread()->transitions};
+    ju_remote_cursor_init_registers(remote, &cursor, &start, &thread);
+    note_snapshot(take_from(&cursor, buffers[0]));
+    ju_remote_free(remote);
+}
+
+TEST(a_remote_cursor_gives_the_same_chains) {
+    const char *expected = "native: ~ init: f' m x! C native: ~ managed: N p start: ~";
+    check("pCxmnxf", expected);
+    run_script("pCxmnxf", take_as_another_process);
+    assert_string_equal(take_events(), expected);
+}
+
 static int set_up(void **state) {
     int failed = prepare_suspension(state) || ju_attach_thread(&runtime, NULL, NULL);
     for (size_t i = 0; generated[i]; i++)
@@ -503,6 +548,7 @@ int main(void) {
         cmocka_unit_test(a_failed_walk_still_ends_in_the_thread_start),
         cmocka_unit_test(the_callers_own_snapshot_gives_cursors_until_it_expires),
         cmocka_unit_test(a_suspended_threads_snapshot_goes_stale_when_it_resumes),
+        cmocka_unit_test(a_remote_cursor_gives_the_same_chains),
     };
     return cmocka_run_group_tests(tests, set_up, close_assembler);
 }

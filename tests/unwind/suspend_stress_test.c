@@ -60,8 +60,9 @@ static void inspect(const ju_suspension *suspension, tally *seen) {
     faults += suspension->thread && suspension->thread->user_data != &lives;
     faults += ju_cursor_init_suspended(&cursor, suspension) != JU_OK;
     ju_status status = ju_take_snapshot(&cursor, NULL, buffer, sizeof buffer, &snapshot);
-    /* On most CPUs the linker's stubs have no unwind data. */
-    faults += status && (status != JU_ERR_NO_UNWIND_INFO || snapshot->frame_count > 1);
+    /* A walk may be lost only in leaving a native leaf: most linkers' stubs have no unwind data,
+     * and that of glibc's memcpy on i386 is wrong. */
+    faults += status && (snapshot->frame_count > 2 || snapshot->chains[0].is_managed);
     seen->complete += status == JU_OK;
     seen->managed += snapshot->chain_count > 1;
     seen->stopped++;
@@ -132,6 +133,7 @@ static void suspend_the_others(target *self) {
 }
 
 TEST(threads_can_suspend_each_other) {
+    faults = 0;
     for (size_t i = 0; i < RING; i++) {
         ring[i].body = suspend_the_others;
         launch_target(&ring[i]);

@@ -4,11 +4,10 @@
 #include "tests/unwind/suspend_target.h"
 
 #include <errno.h>
-#include <execinfo.h>
-#include <stdio.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
+#include <unwind.h>
 
 enum { CHAIN = 5, MOST_FRAMES = 64, SHORT_WAIT_MS = 20, SIDE_STACK_SIZE = 1 << 20 };
 
@@ -66,11 +65,17 @@ static void assert_chain_is_walked(target *t) {
     assert_int_equal(count_kind(&seen, JU_FRAME_METHOD), CHAIN);
 }
 
-static void *own_trace[MOST_FRAMES];
+static uintptr_t own_trace[MOST_FRAMES];
 static size_t own_depth;
 
+static _Unwind_Reason_Code note_own_frame(struct _Unwind_Context *context, void *unused) {
+    (void)unused;
+    own_trace[own_depth] = _Unwind_GetIP(context);
+    return own_trace[own_depth] && ++own_depth < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
 static void trace_and_park(target *t) {
-    own_depth = (size_t)backtrace(own_trace, MOST_FRAMES);
+    _Unwind_Backtrace(note_own_frame, NULL);
     park(t);
 }
 
@@ -78,7 +83,7 @@ static void trace_under_chain(target *t) {
     gen_run(chain[0], (uintptr_t)trace_and_park, (uintptr_t)t, 0);
 }
 
-TEST(a_thread_that_never_attached_is_walked_as_libc_walks_it) {
+TEST(a_thread_that_never_attached_is_walked_as_libgcc_walks_it) {
     target t = {.body = trace_under_chain};
     start_target(&t);
     ju_suspension suspension = suspend_target(&t);
@@ -89,12 +94,12 @@ TEST(a_thread_that_never_attached_is_walked_as_libc_walks_it) {
     assert_false(seen.frames[0].pc_is_return);
     while (ours < seen.count && !seen.frames[ours].function)
         ours++;
-    while (theirs < own_depth && (uintptr_t)own_trace[theirs] != seen.frames[ours].pc)
+    while (theirs < own_depth && own_trace[theirs] != seen.frames[ours].pc)
         theirs++;
     assert_true(own_depth - theirs > CHAIN);
     assert_int_equal(seen.count - ours, own_depth - theirs);
     while (ours < seen.count)
-        assert_int_equal(seen.frames[ours++].pc, (uintptr_t)own_trace[theirs++]);
+        assert_int_equal(seen.frames[ours++].pc, own_trace[theirs++]);
     resume_target(&suspension);
     finish_target(&t);
 }
@@ -516,7 +521,7 @@ static int tear_down(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_thread_that_never_attached_is_walked_as_libc_walks_it),
+        cmocka_unit_test(a_thread_that_never_attached_is_walked_as_libgcc_walks_it),
         cmocka_unit_test(the_state_has_the_targets_transitions_and_user_data),
         cmocka_unit_test(a_thread_stands_still_until_it_is_resumed_once),
         cmocka_unit_test(a_thread_in_a_handler_on_another_stack_is_walked),

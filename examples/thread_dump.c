@@ -83,7 +83,7 @@ static void print_chains(const ju_snapshot *snapshot) {
     }
 }
 
-/* Returns how many threads it showed in full. */
+/* Returns how many threads it showed. */
 static size_t dump_threads(void) {
     static char buffers[WORKERS][SNAPSHOT_BYTES];
     ju_listed_thread threads[WORKERS];
@@ -104,15 +104,15 @@ static size_t dump_threads(void) {
     for (size_t i = 0; i < count; i++)
         ju_resume_thread(&suspensions[i]);
 
-    size_t complete = 0;
+    size_t shown = 0;
     for (size_t i = 0; i < count; i++) {
         printf("thread %jd, %s: %s\n", (intmax_t)threads[i].id,
                ((worker *)threads[i].user_data)->name, ju_status_text(statuses[i]));
         if (snapshots[i])
             print_chains(snapshots[i]);
-        complete += statuses[i] == JU_OK;
+        shown += snapshots[i] != NULL;
     }
-    return complete;
+    return shown;
 }
 
 static gen_function compile(gen *g, gen_arena *arena, const char *name, void *metadata) {

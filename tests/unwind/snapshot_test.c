@@ -133,8 +133,9 @@ static void note_snapshot(const ju_snapshot *snapshot) {
             assert_ptr_equal(frame, expected++);
             assert_ptr_equal(frame->chain, chain);
             uint64_t address = frame->frame.transition_address;
-            assert_in_range(address ? address : frame->frame.cfa - 1, chain->stack_start - 64,
-                            chain->stack_end);
+            if (!address)
+                address = frame->frame.cfa ? frame->frame.cfa : frame->frame.sp;
+            assert_in_range(address, chain->stack_start, chain->stack_end);
             note_frame(frame);
         }
         callee = chain;
@@ -454,7 +455,9 @@ TEST(a_suspended_threads_snapshot_goes_stale_when_it_resumes) {
     ju_suspension suspension = suspend_target(&t);
     ju_cursor cursor;
     assert_int_equal(ju_cursor_init_suspended(&cursor, &suspension), JU_OK);
-    const ju_snapshot *snapshot = take_from(&cursor, buffers[0]);
+    const ju_snapshot *snapshot;
+    ju_status status = ju_take_snapshot(&cursor, NULL, buffers[0], BUFFER_SIZE, &snapshot);
+    assert_true(is_whole_walk(status, snapshot->frames[snapshot->frame_count - 1].frame.pc));
     assert_frames_have_cursors(snapshot);
     resume_target(&suspension);
     assert_stale(snapshot);
@@ -466,8 +469,8 @@ TEST(a_suspended_threads_snapshot_goes_stale_when_it_resumes) {
     assert_int_equal(ju_take_snapshot(&cursor, NULL, buffers[1], BUFFER_SIZE, &taken),
                      JU_ERR_STALE);
     note_snapshot(snapshot);
-    assert_string_equal(take_events(), "native: ~ managed: T inner outer native: ~ init: N p C "
-                                       "native: ~ managed: m start: ~");
+#define CHAINS "native: ~ managed: T inner outer native: ~ init: N p C native: ~ managed: m "
+    assert_string_equal(take_events(), status ? CHAINS "native: ~ start:" : CHAINS "start: ~");
 }
 
 __attribute__((no_sanitize("address", "thread"))) static bool

@@ -60,11 +60,16 @@ static void inspect(const ju_suspension *suspension, tally *seen) {
     faults += suspension->thread && suspension->thread->user_data != &lives;
     faults += ju_cursor_init_suspended(&cursor, suspension) != JU_OK;
     ju_status status = ju_take_snapshot(&cursor, NULL, buffer, sizeof buffer, &snapshot);
+    const ju_frame *last = &snapshot->frames[snapshot->frame_count - 1].frame;
+    bool is_whole = is_whole_walk(status, last->pc);
     /* A walk may be lost only in leaving a native leaf: most linkers' stubs have no unwind data,
-     * and that of glibc's memcpy on i386 is wrong. */
-    faults += status && (snapshot->frame_count > 2 || snapshot->chains[0].is_managed);
-    seen->complete += status == JU_OK;
-    seen->managed += snapshot->chain_count > 1;
+     * and that of glibc's memcpy on i386 is wrong. On riscv64 it may be lost anywhere in libc. */
+    bool is_excused = ju_host_arch() == JU_ARCH_RISCV64
+                          ? last->kind == JU_FRAME_NATIVE
+                          : snapshot->frame_count <= 2 && !snapshot->chains[0].is_managed;
+    faults += !is_whole && !is_excused;
+    seen->complete += is_whole;
+    seen->managed += snapshot->chain_count > 2;
     seen->stopped++;
 }
 
@@ -105,7 +110,7 @@ TEST(threads_are_walked_while_they_start_throw_and_exit) {
     print_message("%u stopped, %u complete, %u in generated code, %u gone, %u lives\n",
                   seen.stopped, seen.complete, seen.managed, seen.gone, lives);
     assert_int_equal(faults, 0);
-    assert_true(seen.complete > seen.stopped / 2);
+    assert_true(seen.complete > seen.stopped / (ju_host_arch() == JU_ARCH_RISCV64 ? 10 : 2));
 }
 
 static target ring[RING];

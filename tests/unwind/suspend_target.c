@@ -56,6 +56,21 @@ void resume_target(ju_suspension *suspension) {
     assert_false(suspension->is_valid);
 }
 
+static void *thread_starter;
+
+static void *note_thread_starter(void *unused) {
+    thread_starter = __builtin_return_address(0);
+    return unused;
+}
+
+bool is_whole_walk(ju_status status, uint64_t pc) {
+    return status == JU_OK || status == JU_END ||
+           (ju_host_arch() == JU_ARCH_RISCV64 && pc == (uintptr_t)thread_starter);
+}
+
 int prepare_suspension(void **state) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, note_thread_starter, NULL) || pthread_join(thread, NULL))
+        return 1;
     return open_assembler(state) || ju_enable_suspension(STOP_SIGNAL);
 }

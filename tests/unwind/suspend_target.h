@@ -32,6 +32,10 @@ void park(target *t);
 void await_round(target *t);
 void finish_target(target *t);
 
+/* Whether a walk that stopped at `pc` saw all of a thread. riscv64's C library has no rules for
+ * most of its functions, among them the one that starts threads. Needs prepare_suspension. */
+bool is_whole_walk(ju_status status, uint64_t pc);
+
 void doze(void);
 ju_suspension suspend_target(target *t);
 void resume_target(ju_suspension *suspension);

@@ -31,7 +31,7 @@ static seen_stack walk_to_end(const ju_suspension *suspension) {
     ju_status status = JU_OK;
     for (; !status && seen.count < MOST_FRAMES; status = ju_step(&cursor))
         ju_get_frame(&cursor, &seen.frames[seen.count++]);
-    assert_int_equal(status, JU_END);
+    assert_true(status && is_whole_walk(status, seen.frames[seen.count - 1].pc));
     return seen;
 }
 

@@ -71,7 +71,10 @@ static size_t own_depth;
 static _Unwind_Reason_Code note_own_frame(struct _Unwind_Context *context, void *unused) {
     (void)unused;
     own_trace[own_depth] = _Unwind_GetIP(context);
-    return own_trace[own_depth] && ++own_depth < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+    if (!own_trace[own_depth])
+        return _URC_END_OF_STACK;
+    own_depth++;
+    return own_depth < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
 static void trace_and_park(target *t) {

@@ -472,7 +472,6 @@ TEST(the_target_keeps_its_errno_and_its_system_call) {
 }
 
 TEST(cancellation_waits_for_the_resume) {
-    skip_under_thread_sanitizer("loses track of a thread that is cancelled in a sleep");
     target t = {.body = park_under_chain, .is_attached = true};
     start_target(&t);
     ju_suspension suspension = suspend_target(&t);

@@ -1,7 +1,11 @@
 ju_add_example(demo demo.c)
-ju_add_example(profiler profiler.c)
 ju_add_example(small_language small_language.c)
 ju_add_example(thread_dump thread_dump.c)
+
+# ThreadSanitizer holds a signal back until the next call of libc, and this program makes none.
+if(NOT JU_SANITIZE MATCHES thread)
+    ju_add_example(profiler profiler.c)
+endif()
 
 # The example's instructions are x86-64.
 if(CMAKE_CXX_COMPILER_LOADED AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

@@ -1,4 +1,6 @@
-ju_add_test(arch_contexts SOURCES contexts_test.c LIBRARIES ju_throw_harness)
+# ThreadSanitizer does not notice ju_resume leaving a signal handler.
+ju_add_test(arch_contexts SOURCES contexts_test.c LIBRARIES ju_throw_harness
+    ENVIRONMENT TSAN_OPTIONS=report_signal_unsafe=0)
 ju_add_test(arch_frames SOURCES frames_test.c LIBRARIES ju_throw_harness)
 ju_add_test(arch_plain_c SOURCES plain_c_test.c LIBRARIES c ACCEL)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(ppc|powerpc)64le$")

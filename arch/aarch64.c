@@ -34,6 +34,11 @@ const ju_cpu ju_cpu_aarch64 = {
     .register_names = {JU_THIRTY_NAMES("x"), "x30",
                        "sp", [46] = "vg", [JU_A64_V0] = JU_THIRTY_NAMES("v"), "v30", "v31"},
     .landmarks = aarch64_landmarks,
+    /* adrp x16; ldr x17, [x16, n]; add x16, x16, n; br x17. The push is stp x16, x30, [sp, -16]! */
+    .plt = {4,
+            {0x9f00001f, 0xffc003ff, 0xffc003ff, 0xffffffff},
+            {0x90000010, 0xf9400211, 0x91000210, 0xd61f0220},
+            0xa9bf7bf0},
     .context_pc = 440,
     .context_runs = aarch64_context,
 };

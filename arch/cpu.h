@@ -64,6 +64,8 @@ typedef struct ju_landmark {
     int16_t context; /* a signal's ucontext_t, from sp there */
 } ju_landmark;
 
+enum { JU_LONGEST_PLT_STUB = 4 };
+
 typedef struct ju_cpu {
     ju_arch arch;
     const char *name;
@@ -97,6 +99,15 @@ typedef struct ju_cpu {
         uint8_t reg;
         uint8_t offset;
     } reload;
+
+    /* The instructions of a PLT stub, where linkers give it no rules. It leaves the frame as the
+     * call did, unless it comes after `lazy_push`. */
+    struct {
+        uint8_t length; /* 0 if they do give it rules */
+        uint32_t masks[JU_LONGEST_PLT_STUB];
+        uint32_t opcodes[JU_LONGEST_PLT_STUB];
+        uint32_t lazy_push;
+    } plt;
 
     /* Ended by a size of 0. The first is where Linux has an SA_SIGINFO handler return to. */
     const ju_landmark *landmarks;

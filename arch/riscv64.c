@@ -43,6 +43,8 @@ const ju_cpu ju_cpu_riscv64 = {
                        "fs2",  "fs3", "fs4",  "fs5", "fs6", "fs7", "fs8", "fs9", "fs10", "fs11",
                        "ft8",  "ft9", "ft10", "ft11"},
     .landmarks = riscv64_landmarks,
+    /* auipc t3; ld t3, n(t3); jalr t1, t3 */
+    .plt = {3, {0xfff, 0xfffff, 0xffffffff}, {0xe17, 0xe3e03, 0xe0367}, 0},
     .context_pc = 176,
     .context_runs = riscv64_context,
 };

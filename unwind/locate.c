@@ -39,11 +39,37 @@ ju_status ju_find_code(const ju_walk *walk, uint64_t address, ju_code *code) {
     return find_native_code((uintptr_t)address, code);
 }
 
+static bool is_plt_stub(const ju_walk *walk, uint64_t start) {
+    const ju_cpu *cpu = walk->cpu;
+    uint32_t words[1 + JU_LONGEST_PLT_STUB]; /* from the one before it */
+    bool matches =
+        !ju_walk_peek(walk, start - sizeof *words, words, (1 + cpu->plt.length) * sizeof *words) &&
+        (!cpu->plt.lazy_push || words[0] != cpu->plt.lazy_push);
+    for (size_t i = 0; matches && i < cpu->plt.length; i++)
+        matches = (words[1 + i] & cpu->plt.masks[i]) == cpu->plt.opcodes[i];
+    return matches;
+}
+
+/* In a stub the rules are those of a function's entry. */
+static bool find_plt_row(const ju_walk *walk, ju_code *code, ju_row *row) {
+    for (size_t i = 0; !walk->pc_is_return && i < walk->cpu->plt.length; i++) {
+        if (is_plt_stub(walk, walk->registers.pc - i * sizeof(uint32_t))) {
+            code->fde = (ju_fde){.cie.return_column = walk->cpu->return_column};
+            *row = (ju_row){.cfa_kind = JU_RULE_REGISTER, .cfa_register = walk->cpu->sp};
+            return true;
+        }
+    }
+    return false;
+}
+
 ju_status ju_find_row(const ju_walk *walk, ju_code *code, ju_row *row) {
     uint64_t address = ju_walk_instruction(walk);
     ju_status status = ju_find_code(walk, address, code);
     if (status)
-        return status;
+        return status == JU_ERR_NO_UNWIND_INFO && !code->function.id &&
+                       find_plt_row(walk, code, row)
+                   ? JU_OK
+                   : status;
     status = ju_row_at(&code->fde, address, row, NULL);
     /* A wild pc can be in a function that another thread is removing. */
     if (!walk->space && code->function.id &&

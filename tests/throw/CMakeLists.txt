@@ -7,9 +7,9 @@ foreach(name handlers native_frames personality)
     ju_add_test(throw_${name} SOURCES ${name}.c LIBRARIES ju_throw_harness ACCEL)
 endforeach()
 
-# An emulator spends its time translating code that runs once.
+# An emulator spends its time translating code that runs once, and ThreadSanitizer on dropped frames.
 set(programs 200)
-if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES qemu)
+if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES qemu OR JU_SANITIZE MATCHES thread)
     set(programs 30)
 endif()
 ju_add_test(throw_random_programs SOURCES random_programs.c LIBRARIES ju_throw_harness ACCEL

@@ -112,7 +112,7 @@ static bool has_live_links(void *const *pcs, size_t count) {
     return !missing;
 }
 
-/* It may interrupt code without rules, such as a PLT stub. */
+/* It may interrupt code without rules, such as the C library's on riscv64. */
 static void walk_from_handler(int signal, siginfo_t *info, void *context) {
     (void)signal;
     (void)info;

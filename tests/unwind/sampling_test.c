@@ -91,8 +91,7 @@ TEST(samples_never_hang_or_allocate_and_find_unchanged_code) {
     gen_run(resident, (uintptr_t)work_while_sampled, 0, 0);
     assert_false(lost_resident);
     assert_int_equal(allocations, 0);
-    /* The C library's start-up code in a plug-in has no rules, and on most CPUs nor have PLT stubs.
-     */
+    /* The C library's start-up code in a plug-in has no rules. */
     assert_in_range(complete, SAMPLES * 3 / 4, samples);
 }
 

@@ -24,7 +24,7 @@ static suspension_slot suspension_slots[JU_MAX_SUSPENDED];
 static atomic_size_t longest_slot_search;
 static uint64_t suspensions_so_far;
 
-static atomic_uint turn_is_taken; /* to exchange a byte, gcc 12 needs libatomic on riscv64 */
+static atomic_uint turn_is_taken;      /* to exchange a byte, gcc 12 needs libatomic on riscv64 */
 static atomic_uint suspension_changes; /* counts turns given up and slots freed */
 static atomic_uint suspension_waiters;
 

@@ -1,7 +1,9 @@
 #include "tests/support/shadow.h"
 
-#include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static bool runner_is_present;
 
@@ -18,5 +20,8 @@ void shadow_next_call(uintptr_t function) {
     if (!runner_is_present)
         return;
     request.function = function;
-    pthread_sigqueue(pthread_self(), SHADOW_SIGNAL, (union sigval){.sival_ptr = &request});
+    /* pthread_sigqueue, which musl lacks. */
+    siginfo_t info = {.si_signo = SHADOW_SIGNAL, .si_code = SI_QUEUE};
+    info.si_value.sival_ptr = &request;
+    syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), SHADOW_SIGNAL, &info);
 }

@@ -196,7 +196,10 @@ static ju_builder *described(const bench_function *function) {
 }
 
 static bench_population finish(bench_function *functions, size_t count, size_t span) {
-    bench_population made = {count, functions, span, bench_option_is("with", "bare"), NULL, NULL};
+    bench_population made = {.count = count,
+                             .functions = functions,
+                             .span = span,
+                             .bare = bench_option_is("with", "bare")};
     if (!made.bare) {
         made.handles = bench_allocate(count, sizeof *made.handles);
         return made;
@@ -228,7 +231,9 @@ bench_population bench_populate(void) {
     }
     free(order);
     free(ascending);
-    return finish(functions, count, span);
+    bench_population made = finish(functions, count, span);
+    made.above = (uint8_t *)code + span;
+    return made;
 }
 
 static bench_function *copy_functions(const bench_population *original) {

@@ -25,6 +25,7 @@ typedef struct bench_population {
     size_t count;
     bench_function *functions; /* in the order of registration */
     size_t span;               /* as much address space again is free above them */
+    uint8_t *above;            /* where it starts: reserved, and 64 KiB or more */
     bool bare;
     ju_handle *handles; /* unless bare */
     void **tables;      /* if bare */

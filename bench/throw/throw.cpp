@@ -13,6 +13,7 @@
 
 #include <cstddef>
 #include <jitunwind/throw.h>
+#include <sys/mman.h>
 #include <unwind.h>
 
 namespace {
@@ -113,7 +114,15 @@ void set_bare_pad(gen *g, landing_pad site) {
 // ---- Generated frames ----
 
 ju_runtime runtime;
+gen_arena arena;
 enum { scratch_slot = 0, pad_slot = 1 };
+
+// libgcc 12 scans down from the highest address, so this is its best case. Left to mmap, the frames
+// would be above the others in one process and below them in the next.
+void place_arena_above(const bench_population &others) {
+    arena = {others.above, 1 << 16, 0, 16};
+    BENCH_CHECK(mprotect(arena.start, arena.size, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
+}
 
 void write_throw(gen *g) {
     gen_operand part = gen_slot(scratch_slot);
@@ -165,7 +174,6 @@ void write_catch(gen *g, size_t start, size_t end) {
 
 // A frame that calls `callee`, or throws if there is none.
 frame_function generate(frame_function callee, void (*write_handler)(gen *, size_t, size_t)) {
-    static gen_arena arena = gen_arena_new(1 << 16, 0);
     static gen *g = gen_new(JU_ARCH_HOST);
     static gen_random seed = {6};
     ju_set_runtime(g->builder, &runtime);
@@ -248,6 +256,7 @@ int main(int argc, char **argv) {
 
     bench_population others = bench_populate();
     bench_add_all(&others);
+    place_arena_above(others);
     entry = build_stack();
     return bench_serve(measures);
 }

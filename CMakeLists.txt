@@ -29,7 +29,8 @@ include(cmake/Flags.cmake)
 include(cmake/Libraries.cmake)
 include(cmake/Programs.cmake)
 
-foreach(folder base arch dwarf emit jitinfo gdbjit perfjit unwind throw register)
+foreach(folder base arch os dwarf elf emit jitinfo gdbjit perfjit unwind symbol throw inspect remote
+        register/system register)
     add_subdirectory(${folder})
 endforeach()
 include(cmake/Core.cmake)

@@ -44,7 +44,7 @@ ju_install_pkg_config(jitunwind
 
 # No program names a symbol of the accelerator, so --as-needed would drop it. Keeping it takes
 # one argument, which build tools can neither split nor reorder.
-ju_add_layer(jitunwind-accel accel.map register/accel/accel.c)
+ju_add_layer(jitunwind-accel accel.map accel/accel.c)
 target_link_libraries(jitunwind-accel PRIVATE ${JU_SYSTEM_LIBRARIES})
 ju_install_pkg_config(jitunwind-accel
     DESCRIPTION "Answers the system unwinder's lookups from jitunwind's table"

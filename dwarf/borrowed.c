@@ -1,7 +1,7 @@
 #include "dwarf/borrowed.h"
 
 #include "base/compiler.h"
-#include "base/probe.h"
+#include "os/probe.h"
 
 ju_section ju_borrow(uint64_t address) {
     return (ju_section){.bytes = ju_pointer(address),

@@ -1,1 +1,10 @@
-ju_core_sources(builder.c describe.c encoder.c finish.c fragment.c frame.c prologue.c rules.c)
+ju_core_sources(
+    builder.c
+    describe.c
+    encoder.c
+    finish.c
+    fragment.c
+    frame.c
+    prologue.c
+    rules.c
+)

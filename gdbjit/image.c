@@ -2,9 +2,9 @@
 
 #include "arch/host.h"
 #include "base/memory.h"
-#include "base/probe.h"
 #include "emit/encoder.h"
 #include "jitinfo/table.h"
+#include "os/probe.h"
 
 #include <link.h>
 

@@ -1,1 +1,5 @@
-ju_core_sources(file.c jitdump.c perf_map.c)
+ju_core_sources(
+    file.c
+    jitdump.c
+    perf_map.c
+)

@@ -1,6 +1,6 @@
 #include "perfjit/file.h"
 
-#include "base/probe.h"
+#include "os/probe.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,1 +1,8 @@
-ju_core_sources(foreign.c import.c nongnu.c prepare.c publish.c register.c self_test.c system_table.c tools.c unwinders.c)
+ju_core_sources(
+    foreign.c
+    import.c
+    prepare.c
+    publish.c
+    register.c
+    tools.c
+)

@@ -3,7 +3,7 @@
 #ifndef JU_REGISTER_ACCEL_H
 #define JU_REGISTER_ACCEL_H
 
-#include "register/unwinders.h"
+#include "register/system/unwinders.h"
 
 typedef struct ju_accelerator {
     ju_unwinder_calls own;

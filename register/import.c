@@ -1,9 +1,9 @@
 /* Compilers' unwind data, described to a builder like any other function. */
 #include "jitunwind/import.h"
 
-#include "base/probe.h"
 #include "dwarf/borrowed.h"
 #include "emit/builder.h"
+#include "os/probe.h"
 #include "register/batch.h"
 
 #include <inttypes.h>

@@ -1,13 +1,13 @@
 #include "register/publish.h"
 
+#include "elf/module.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
 #include "jitunwind/walk.h"
 #include "register/foreign.h"
 #include "register/prepare.h"
-#include "register/system_table.h"
+#include "register/system/tables.h"
 #include "register/tools.h"
-#include "unwind/module.h"
 
 #include <inttypes.h>
 

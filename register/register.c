@@ -12,9 +12,9 @@
 #include "register/foreign.h"
 #include "register/prepare.h"
 #include "register/publish.h"
-#include "register/system_table.h"
+#include "register/system/tables.h"
+#include "register/system/unwinders.h"
 #include "register/tools.h"
-#include "register/unwinders.h"
 
 #include <inttypes.h>
 #include <stdio.h>

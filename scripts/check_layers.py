@@ -9,14 +9,19 @@ LAYERS = [
     ["include"],
     ["base"],
     ["arch"],
+    ["os"],
     ["dwarf"],
+    ["elf"],
     ["emit"],
     ["jitinfo"],
     ["gdbjit", "perfjit"],
     ["unwind"],
+    ["symbol"],
     ["throw"],
+    ["inspect", "remote"],
     ["register"],
-    ["adapters"],
+    ["accel"],
+    ["infer", "adapters"],
     ["tools"],
 ]
 RANK = {folder: rank for rank, row in enumerate(LAYERS) for folder in row}
@@ -32,7 +37,7 @@ def may_include(folder: str, other: str) -> bool:
         return True
     if folder in PROGRAMS:
         return other in PROGRAMS or folder != "examples"
-    if other in PROGRAMS or folder == "adapters":  # Adapters use the public API alone.
+    if other in PROGRAMS or folder in ("infer", "adapters"):  # These use the public API alone.
         return False
     return RANK[other] < RANK[folder]
 

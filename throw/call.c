@@ -1,7 +1,7 @@
 #include "throw/call.h"
 
+#include "inspect/snapshot.h"
 #include "throw/cxx.h"
-#include "unwind/snapshot.h"
 
 __asm__(JU_FRAME_CALL(ju_call_hiding_frames, ju_hidden_call_personality, JU_CALLER_IS_FRAME));
 JU_HIDDEN ju_frame_call ju_call_dropping_frames;

@@ -1,7 +1,7 @@
 #include "throw/cxx.h"
 
 #include "base/compiler.h"
-#include "base/loader.h"
+#include "os/loader.h"
 
 #pragma weak dladdr
 #pragma weak dlclose

@@ -3,8 +3,8 @@
 #include "throw/native.h"
 
 #include "base/memory.h"
-#include "base/probe.h"
 #include "dwarf/borrowed.h"
+#include "os/probe.h"
 #include "throw/abort.h"
 #include "throw/call.h"
 #include "throw/cxx.h"

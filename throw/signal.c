@@ -2,7 +2,7 @@
  * mask, but to a landing whose sp is just below the signal's frame. That keeps the frame intact,
  * and to a walk the dispatcher then looks like a handler with the faulting code beneath it. */
 #include "arch/host.h"
-#include "base/probe.h"
+#include "os/probe.h"
 #include "throw/dispatch.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* Naming a trace's frames, perhaps long after the throw. */
 #include "jitunwind/throw.h"
 
-#include "unwind/print.h"
+#include "symbol/print.h"
 
 ju_status ju_symbolize_trace_frame(const ju_trace_frame *frame, ju_symbol *symbol, char *name,
                                    size_t size) {

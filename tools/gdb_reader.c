@@ -1,8 +1,8 @@
 /* A plug-in for gdb's `jit-reader-load`. It unwinds and names JIT frames by reading the target's
  * table, so the target need never have published anything. gdb does the native frames. */
 #include "arch/prstatus.h"
+#include "remote/root.h"
 #include "tools/label.h"
-#include "unwind/root.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "unwind/cache.h"
 
-#include "base/probe.h"
 #include "jitunwind/walk.h"
+#include "os/probe.h"
 
 static alignas(JU_PROBE_PAGE) ju_cache_entry local_entries[JU_LARGEST_CACHE_SIZE];
 static alignas(JU_PROBE_PAGE) ju_full_rule local_full_rules[JU_LARGEST_CACHE_SIZE];

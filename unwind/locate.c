@@ -1,7 +1,7 @@
 /* From a pc to its rule, when the cache does not have it. */
+#include "elf/module.h"
 #include "jitinfo/frame_clauses.h"
 #include "jitinfo/lookup.h"
-#include "unwind/module.h"
 #include "unwind/walk.h"
 
 static ju_status find_jit_code(uintptr_t address, ju_code *code) {

@@ -1,6 +1,6 @@
 /* A walk reads directly within a window that is known to be readable, and probes to move it. */
-#include "base/probe.h"
-#include "unwind/stack.h"
+#include "os/probe.h"
+#include "os/stack.h"
 #include "unwind/walk.h"
 
 static JU_UNCHECKED_READS void copy_probed(void *buffer, uintptr_t address, size_t size) {

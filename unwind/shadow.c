@@ -1,6 +1,6 @@
 #include "unwind/shadow.h"
 
-#include "base/probe.h"
+#include "os/probe.h"
 
 /* Linux stores the interrupted level with its top bit set. */
 bool ju_is_signal_token(uintptr_t level) {

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "base/memory.h"
-#include "unwind/os.h"
+#include "os/stop.h"
 
 #include <string.h>
 

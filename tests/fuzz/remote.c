@@ -2,8 +2,8 @@
  * input reaches the depths, whatever the layout is today. An input is a list of changes, each made
  * at the reader's n-th read and seen by all later ones. */
 #include "tests/fuzz/fuzz.h"
+#include "tests/remote/own_memory.h"
 #include "tests/support/gen.h"
-#include "tests/unwind/own_memory.h"
 
 #include <string.h>
 #include <sys/auxv.h>

@@ -2,7 +2,7 @@
 #ifndef TESTS_REGISTER_CASES_H
 #define TESTS_REGISTER_CASES_H
 
-#include "register/unwinders.h"
+#include "register/system/unwinders.h"
 #include "tests/jitinfo/ranges.h"
 #include "tests/register/thrower.h"
 

@@ -1,3 +1,74 @@
-include(walks.cmake)
-include(remote.cmake)
-include(suspend.cmake)
+# The local walker.
+add_library(ju_walks STATIC walks.c)
+target_link_libraries(ju_walks PUBLIC ju_test_support ju_cmocka)
+if(JU_SANITIZE)
+    target_compile_definitions(ju_walks PUBLIC SANITIZED)
+endif()
+
+# Plug-ins without frame pointers, by this build's compiler and, natively, by both. The first two
+# differ only in the size of a frame.
+set(compilers "${CMAKE_C_COMPILER}")
+if(JU_NATIVE)
+    find_program(JU_GCC gcc)
+    find_program(JU_CLANG NAMES clang-19 clang)
+    list(APPEND compilers "${JU_GCC}" "${JU_CLANG}")
+    list(FILTER compilers EXCLUDE REGEX NOTFOUND)
+endif()
+set(frame_plugins)
+foreach(compiler IN LISTS compilers)
+    foreach(flags "-O2;-DPADDING=256" "-O2;-DPADDING=320" -O0)
+        list(LENGTH frame_plugins number)
+        set(plugin "${CMAKE_CURRENT_BINARY_DIR}/frames${number}.so")
+        add_custom_command(OUTPUT "${plugin}" DEPENDS compiled_frames.c VERBATIM
+            COMMAND "${compiler}" ${flags} -fomit-frame-pointer -fasynchronous-unwind-tables -shared
+                -fPIC "-I${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}/compiled_frames.c"
+                -o "${plugin}")
+        list(APPEND frame_plugins "${plugin}")
+    endforeach()
+endforeach()
+add_custom_target(ju_frame_plugins ALL DEPENDS ${frame_plugins})
+
+ju_add_test(unwind_backtrace SOURCES backtrace_test.c compiled_frames.c LIBRARIES ju_walks
+    ARGS ${frame_plugins} ACCEL)
+# ThreadSanitizer does not notice ju_resume leaving a signal handler.
+ju_add_test(unwind_cursor SOURCES cursor_test.c LIBRARIES ju_walks
+    ENVIRONMENT TSAN_OPTIONS=report_signal_unsafe=0)
+foreach(name hostile transition)
+    ju_add_test(unwind_${name} SOURCES ${name}_test.c LIBRARIES ju_walks)
+endforeach()
+
+# It replaces malloc, which the sanitizers' own runtimes cannot bear.
+if(NOT JU_SANITIZE)
+    ju_add_test(unwind_sampling SOURCES sampling_test.c LIBRARIES ju_walks ARGS ${plugin})
+endif()
+
+ju_add_test(unwind_cache INTERNAL SOURCES cache_test.c walks.c)
+
+if(NOT JU_NATIVE)
+    return()
+endif()
+
+add_executable(unwind_fully_static standalone.c compiled_frames.c)
+target_link_libraries(unwind_fully_static PRIVATE ju_test_support jitunwind::static -static)
+ju_add_command_test(unwind_fully_static COMMAND unwind_fully_static)
+ju_add_command_test(unwind_fully_static_without_keys COMMAND unwind_fully_static
+    ENVIRONMENT JU_TEST_TAKE_KEYS=1)
+
+# tests/register builds the core for musl, or says why it cannot.
+if(TARGET register_musl_programs)
+    set(here "${CMAKE_CURRENT_BINARY_DIR}")
+    set(core "${here}/../register/musl_core.o")
+    set(libgcc_support "${PROJECT_SOURCE_DIR}/tests/register/thrower_forced.c")
+    set(frames "${CMAKE_CURRENT_SOURCE_DIR}/compiled_frames.c")
+    set(compile "${MUSL_GCC}" -std=c11 -O2 -Wall -Werror -D_GNU_SOURCE -Wl,--eh-frame-hdr
+        "-I${PROJECT_SOURCE_DIR}" "-I${PROJECT_SOURCE_DIR}/include")
+    add_custom_command(OUTPUT unwind_musl musl_needed.so musl_plugin.so VERBATIM
+        DEPENDS standalone.c "${frames}" "${core}"
+        COMMAND ${compile} -shared -fPIC "${frames}" -o musl_needed.so
+        COMMAND ${compile} -shared -fPIC -Wl,--build-id "${frames}" -o musl_plugin.so
+        COMMAND ${compile} "${CMAKE_CURRENT_SOURCE_DIR}/standalone.c" "${core}"
+            "${libgcc_support}" "${here}/musl_needed.so" -o unwind_musl)
+    add_custom_target(unwind_musl_program ALL DEPENDS unwind_musl)
+    add_dependencies(unwind_musl_program register_musl_programs)
+    ju_add_command_test(unwind_musl COMMAND "${here}/unwind_musl" "${here}/musl_plugin.so")
+endif()

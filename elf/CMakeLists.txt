@@ -1,0 +1,3 @@
+ju_core_sources(
+    module.c
+)

@@ -1,0 +1,6 @@
+ju_core_sources(
+    probe.c
+    stack.c
+    stop.c
+    tracee.c
+)

@@ -1,0 +1,17 @@
+/* Asking the kernel whether memory can be read. Signal-safe, and errno is kept. */
+#ifndef JU_OS_PROBE_H
+#define JU_OS_PROBE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* No supported system has smaller pages. */
+#define JU_PROBE_PAGE ((uintptr_t)4096)
+
+bool ju_page_readable(uintptr_t address);
+
+/* How many of the `wanted` bytes at `address` can be read, at one system call for each page. */
+size_t ju_readable_size(uintptr_t address, size_t wanted);
+
+#endif

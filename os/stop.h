@@ -1,0 +1,35 @@
+/* All that suspension needs from the operating system. Only the first two functions may set the
+ * error message; the others are signal-safe and keep errno. */
+#ifndef JU_OS_STOP_H
+#define JU_OS_STOP_H
+
+#include "jitunwind/suspend.h"
+#include "unwind/thread.h"
+
+typedef struct ju_stopped_thread {
+    void *context; /* a ucontext_t, from which the thread takes its registers when it goes on */
+    ju_thread_state *current; /* or NULL */
+    void *handle;             /* the system layer's own */
+} ju_stopped_thread;
+
+/* No two calls of these three overlap. Times are those of ju_os_now. */
+ju_status ju_os_enable_stops(int signal_number);
+void ju_os_disable_stops(void);
+ju_status ju_os_stop(ju_thread_id id, uint64_t deadline, ju_stopped_thread *stopped);
+
+void ju_os_continue(const ju_stopped_thread *stopped);
+
+ju_thread_id ju_os_thread_id(void);
+
+/* Monotonic nanoseconds. */
+uint64_t ju_os_now(void);
+
+#define JU_NO_DEADLINE UINT64_MAX
+
+/* Sleeps while `*word` is `value`, and may return early. False if the deadline had passed. */
+bool ju_os_wait(atomic_uint *word, unsigned value, uint64_t deadline);
+
+/* Wakes all who wait. `word` may have been freed. */
+void ju_os_wake(atomic_uint *word);
+
+#endif

@@ -1,0 +1,6 @@
+ju_core_sources(
+    nongnu.c
+    self_test.c
+    tables.c
+    unwinders.c
+)

@@ -1,0 +1,209 @@
+/* docs/unwinders.md says why each step here is needed. */
+#include "register/system/nongnu.h"
+
+#include "arch/host.h"
+#include "base/dwarf_constants.h"
+#include "base/pool.h"
+#include "jitinfo/shape.h"
+#include "os/loader.h"
+
+#include <stdalign.h>
+#include <stdio.h>
+
+/* It begins as an unw_dyn_info_t. */
+struct ju_nongnu_entry {
+    void *links[2];
+    atomic_uintptr_t start;
+    atomic_uintptr_t end;
+    uintptr_t global_pointer;
+    int32_t format;
+    int32_t padding;
+    uintptr_t words[6]; /* a union, which version 1.6 moved up by a word under the same soname */
+
+    ju_nongnu_entry *next_retired;
+    void *block;
+    size_t block_size;
+};
+
+enum { NONGNU_FORMAT_PROCEDURE = 0, NONGNU_FORMAT_OFFSET_TABLE = 4 };
+
+/* Positions of words: in the union as a procedure and as a table, and in an unw_proc_info_t. */
+enum { NONGNU_HANDLER = 1 };
+enum { NONGNU_FRAMES = 1, NONGNU_INDEX_WORDS, NONGNU_INDEX };
+enum { NONGNU_FOUND_HANDLER = 3, NONGNU_FOUND_WORDS = 32 };
+
+typedef struct nongnu_index_row {
+    int32_t start; /* from the entry's */
+    int32_t fde;   /* from the frames' */
+} nongnu_index_row;
+
+/* Its readers walk the list without a lock, and _U_dyn_cancel cuts off the rest of it for one that
+ * is at the entry. So a removed entry stays there, empty. It is reused only after this many more,
+ * lest a reader pair its old start with its new end. */
+enum { NONGNU_QUARANTINE = 64 };
+
+static struct {
+    ju_nongnu_library library;
+    size_t union_at;
+    ju_nongnu_entry *oldest_retired;
+    ju_nongnu_entry *newest_retired;
+    size_t retired_count;
+    ju_writer index;
+    ju_writer frames;
+} nongnu;
+
+static void *nongnu_symbol(void *library, const char *prefix, const char *cpu, const char *name) {
+    char symbol[64];
+    (void)snprintf(symbol, sizeof symbol, "%s%s_%s", prefix, cpu, name);
+    return library ? dlsym(library, symbol) : NULL;
+}
+
+static ju_nongnu_cache nongnu_cache(void *library, const char *prefix, const char *cpu) {
+    return (ju_nongnu_cache){
+        (void (*)(void *, uintptr_t, uintptr_t))nongnu_symbol(library, "_U", cpu, "flush_cache"),
+        (void *const *)nongnu_symbol(library, prefix, cpu, "local_addr_space")};
+}
+
+ju_nongnu_library ju_find_nongnu(void) {
+    static const char *const cpus[] = {"x86_64", "aarch64", "x86", "ppc64", "riscv"};
+    /* The handles are kept: entries stay on its list. */
+    void *library = ju_open_library("libunwind.so.8", RTLD_NOW | RTLD_NOLOAD);
+    for (size_t i = 0; i < JU_COUNT(cpus); i++) {
+        void *describe = nongnu_symbol(library, "_UL", cpus[i], "get_proc_info_by_ip");
+        if (!describe)
+            continue;
+        char generic[32];
+        (void)snprintf(generic, sizeof generic, "libunwind-%s.so.8", cpus[i]);
+        return (ju_nongnu_library){
+            (void (*)(ju_nongnu_entry *))dlsym(library, "_U_dyn_register"),
+            (void (*)(ju_nongnu_entry *))dlsym(library, "_U_dyn_cancel"),
+            (int (*)(void *, uintptr_t, uintptr_t *, void *))describe,
+            {nongnu_cache(library, "_UL", cpus[i]),
+             nongnu_cache(ju_open_library(generic, RTLD_NOW | RTLD_NOLOAD), "_U", cpus[i])}};
+    }
+    return (ju_nongnu_library){0};
+}
+
+/* Each word holds its own position, so the handler that it reports tells where the union is. */
+static uintptr_t find_nongnu_union(const ju_nongnu_library *library) {
+    static ju_nongnu_entry trial = {.format = NONGNU_FORMAT_PROCEDURE, .words = {0, 1, 2}};
+    uintptr_t found[NONGNU_FOUND_WORDS] = {0};
+    JU_STORE(trial.start, (uintptr_t)&trial);
+    JU_STORE(trial.end, (uintptr_t)&trial + 1);
+    library->add(&trial);
+    library->describe(*library->caches[0].space, (uintptr_t)&trial, found, NULL);
+    library->cancel(&trial);
+    return found[NONGNU_FOUND_HANDLER] - NONGNU_HANDLER;
+}
+
+bool ju_start_nongnu(const ju_nongnu_library *library) {
+    if (!library->add || !library->cancel || !library->caches[0].flush || !library->caches[0].space)
+        return false;
+    if (!nongnu.library.add)
+        nongnu.union_at = find_nongnu_union(library);
+    nongnu.library = *library;
+    return nongnu.union_at <= 1;
+}
+
+/* unw_backtrace keeps simple frames in a cache that nothing flushes, and would apply them to the
+ * next code at the address. It keeps none whose sp has an expression: this one says "the CFA". */
+static void put_uncacheable_cie(ju_writer *out, const uint8_t *cie) {
+    static const uint8_t rule[8] = {DW_CFA_val_expression, JU_HOST_SP, 1, DW_OP_nop};
+    size_t size = ju_frame_record_size(cie);
+    ju_put_uint(out, size - sizeof(uint32_t) + sizeof rule, sizeof(uint32_t));
+    ju_put_bytes(out, cie + sizeof(uint32_t), size - sizeof(uint32_t));
+    ju_put_bytes(out, rule, sizeof rule);
+}
+
+static bool put_nongnu_table(const uint8_t *table, uintptr_t start) {
+    ju_writer *frames = &nongnu.frames;
+    ju_writer_clear(frames);
+    ju_writer_clear(&nongnu.index);
+    size_t cie_at = 0;
+    for (size_t size; (size = ju_frame_record_size(table)) > sizeof(uint32_t); table += size) {
+        size_t at = frames->size;
+        if (ju_cie_of(table) == table + JU_FDE_CIE_POINTER) {
+            cie_at = at;
+            put_uncacheable_cie(frames, table);
+            continue;
+        }
+        ju_put_bytes(frames, table, size);
+        ju_patch_uint(frames, at + JU_FDE_CIE_POINTER, at + JU_FDE_CIE_POINTER - cie_at, 4);
+        uintptr_t code;
+        memcpy(&code, table + JU_FDE_START, sizeof code);
+        /* Offsets wrap in a function above 2 GiB, which is alone in its table. */
+        nongnu_index_row row = {code == start ? INT32_MIN : (int32_t)(code - start), (int32_t)at};
+        ju_put_bytes(&nongnu.index, &row, sizeof row);
+    }
+    return !frames->failed && !nongnu.index.failed;
+}
+
+static ju_nongnu_entry *take_retired_entry(void) {
+    ju_nongnu_entry *entry = nongnu.oldest_retired;
+    if (entry) {
+        nongnu.oldest_retired = entry->next_retired;
+        nongnu.retired_count--;
+    }
+    return entry;
+}
+
+/* An empty one that is on the list. */
+static ju_nongnu_entry *take_nongnu_entry(void) {
+    ju_nongnu_entry *entry = nongnu.retired_count > NONGNU_QUARANTINE
+                                 ? NULL
+                                 : ju_pool_carve(sizeof *entry, alignof(ju_nongnu_entry));
+    if (!entry)
+        return take_retired_entry();
+    *entry = (ju_nongnu_entry){.start = UINTPTR_MAX, .format = NONGNU_FORMAT_OFFSET_TABLE};
+    nongnu.library.add(entry);
+    return entry;
+}
+
+ju_nongnu_entry *ju_nongnu_add(const uint8_t *table, uintptr_t start, uintptr_t end) {
+    if (!put_nongnu_table(table, start))
+        return NULL;
+    size_t size = nongnu.index.size + nongnu.frames.size;
+    uint8_t *block = ju_pool_allocate(size);
+    ju_nongnu_entry *entry = block ? take_nongnu_entry() : NULL;
+    if (!entry) {
+        if (block)
+            ju_pool_free(block, size);
+        return NULL;
+    }
+    ju_pool_account(sizeof *entry);
+    entry->block = block;
+    entry->block_size = size;
+    uintptr_t *words = entry->words + nongnu.union_at;
+    words[NONGNU_INDEX] = (uintptr_t)memcpy(block, nongnu.index.bytes, nongnu.index.size);
+    words[NONGNU_INDEX_WORDS] = nongnu.index.size / sizeof(uintptr_t);
+    words[NONGNU_FRAMES] =
+        (uintptr_t)memcpy(block + nongnu.index.size, nongnu.frames.bytes, nongnu.frames.size);
+    JU_RELEASE(entry->end, end);
+    JU_RELEASE(entry->start, start);
+    return entry;
+}
+
+void ju_nongnu_remove(ju_nongnu_entry *entry) {
+    uintptr_t start = JU_LOAD(entry->start);
+    uintptr_t end = JU_LOAD(entry->end);
+    JU_STORE(entry->start, UINTPTR_MAX);
+    JU_STORE(entry->end, 0);
+    for (size_t i = 0; i < JU_COUNT(nongnu.library.caches); i++) {
+        const ju_nongnu_cache *cache = &nongnu.library.caches[i];
+        if (cache->flush && cache->space)
+            cache->flush(*cache->space, start, end);
+    }
+    ju_pool_free(entry->block, entry->block_size);
+    ju_pool_account(-(ptrdiff_t)sizeof *entry);
+    entry->next_retired = NULL;
+    *(nongnu.retired_count++ ? &nongnu.newest_retired->next_retired : &nongnu.oldest_retired) =
+        entry;
+    nongnu.newest_retired = entry;
+}
+
+void ju_forget_nongnu(void) {
+    for (ju_nongnu_entry *entry; (entry = take_retired_entry());)
+        nongnu.library.cancel(entry);
+    ju_writer_free(&nongnu.index);
+    ju_writer_free(&nongnu.frames);
+}

@@ -1,0 +1,40 @@
+/* nongnu libunwind (libunwind.so.8), which has no __register_frame but a list of its own. All but
+ * the first call need the lock. */
+#ifndef JU_REGISTER_SYSTEM_NONGNU_H
+#define JU_REGISTER_SYSTEM_NONGNU_H
+
+#include "base/compiler.h"
+
+#include <stdbool.h>
+
+typedef struct ju_nongnu_entry ju_nongnu_entry;
+
+typedef struct ju_nongnu_cache {
+    void (*flush)(void *space, uintptr_t low, uintptr_t high);
+    void *const *space;
+} ju_nongnu_cache;
+
+typedef struct ju_nongnu_library {
+    void (*add)(ju_nongnu_entry *entry);
+    void (*cancel)(ju_nongnu_entry *entry);
+    int (*describe)(void *space, uintptr_t pc, uintptr_t *procedure, void *unused);
+    ju_nongnu_cache caches[2]; /* its own, and that of libunwind-<cpu>.so.8 if loaded */
+} ju_nongnu_library;
+
+/* Zero if it is not loaded. Takes the dynamic loader's lock. */
+ju_nongnu_library ju_find_nongnu(void);
+
+/* Whether it is there and can be served. */
+bool ju_start_nongnu(const ju_nongnu_library *library);
+
+/* Gives it a copy of a terminated table whose FDEs ascend from `start`, have absolute addresses and
+ * each use the last CIE before them. NULL if there is no memory. */
+ju_nongnu_entry *ju_nongnu_add(const uint8_t *table, uintptr_t start, uintptr_t end);
+
+/* Needs no memory. */
+void ju_nongnu_remove(ju_nongnu_entry *entry);
+
+/* Takes removed entries off its list, before the pool is released. */
+void ju_forget_nongnu(void);
+
+#endif

@@ -1,0 +1,31 @@
+/* The .eh_frame tables that system unwinders are given. A batch, named by the index of its first
+ * record, has one for each contiguous run of its code: libgcc takes a table for one span, and loses
+ * whatever another table puts inside it. Callers hold the lock. */
+#ifndef JU_REGISTER_SYSTEM_TABLES_H
+#define JU_REGISTER_SYSTEM_TABLES_H
+
+#include "jitunwind/status.h"
+
+/* Gives the batch to every unwinder that needs it and lacks it. On failure some may have it. */
+ju_status ju_serve_batch(uint32_t first);
+
+/* Needs no memory. */
+void ju_unserve_batch(uint32_t first);
+
+/* Serves the batch at `distance` from where its records still are, or fails and changes nothing. */
+ju_status ju_shift_served_batch(uint32_t first, uintptr_t distance);
+
+/* Catches up after an unwinder has joined. What fails is tried again at the next registration. */
+ju_status ju_serve_all_batches(bool unwinder_joined);
+
+/* These unwinders, a bit for each, must not be called again. They may still read what they have, so
+ * that is never freed. */
+void ju_abandon_unwinders(uint64_t unwinders);
+
+/* The same for all of them, for good. */
+void ju_stop_serving(void);
+
+/* Frees scratch memory. False if an abandoned unwinder still refers to the pool. */
+bool ju_forget_system_tables(void);
+
+#endif

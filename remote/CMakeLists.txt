@@ -1,0 +1,9 @@
+ju_core_sources(
+    frame.c
+    module.c
+    process.c
+    remote.c
+    root.c
+    symbol.c
+    table.c
+)

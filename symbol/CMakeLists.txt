@@ -1,0 +1,4 @@
+ju_core_sources(
+    print.c
+    symbol.c
+)

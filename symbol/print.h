@@ -1,0 +1,28 @@
+/* Lines of a backtrace, written to a file descriptor from a signal handler. */
+#ifndef JU_SYMBOL_PRINT_H
+#define JU_SYMBOL_PRINT_H
+
+#include "jitunwind/symbol.h"
+
+/* Set `fd` and zero the rest. */
+typedef struct ju_printer {
+    int fd;
+    ju_status status;
+    size_t size;
+    char bytes[256];
+} ju_printer;
+
+enum { JU_PRINTED_NAME_SIZE = 512 };
+
+void ju_print_text(ju_printer *printer, const char *text);
+
+/* "#3 0x1234 " */
+void ju_print_frame_head(ju_printer *printer, size_t number, uintptr_t pc);
+
+/* "name+0x10 (module+0x1234)", or as much of that as is known. */
+void ju_print_symbol(ju_printer *printer, const char *name, const ju_symbol *symbol);
+
+/* Ends the line and writes it. */
+void ju_print_line_end(ju_printer *printer);
+
+#endif

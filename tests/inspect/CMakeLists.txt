@@ -1,0 +1,24 @@
+add_library(ju_suspend_target STATIC suspend_target.c)
+target_link_libraries(ju_suspend_target PUBLIC ju_throw_harness)
+
+ju_add_test(inspect_suspend SOURCES suspend_test.c INTERNAL
+    LIBRARIES ju_suspend_target ju_throw_harness)
+foreach(name suspend_stress snapshot)
+    ju_add_test(inspect_${name} SOURCES ${name}_test.c LIBRARIES ju_suspend_target)
+endforeach()
+
+# It single-steps, which the sanitizers' own runtimes cannot bear.
+if(NOT JU_SANITIZE)
+    ju_add_test(inspect_check SOURCES check_test.c LIBRARIES ju_walks)
+endif()
+
+if(JU_NATIVE AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_library(inspect_check_preload MODULE check_preload.c)
+    target_link_libraries(inspect_check_preload PRIVATE jitunwind::jitunwind ${JU_SYSTEM_LIBRARIES})
+    foreach(example demo small_language asmjit)
+        if(TARGET ${example})
+            ju_add_command_test(inspect_check_${example} COMMAND ${example}
+                ENVIRONMENT LD_BIND_NOW=1 "LD_PRELOAD=$<TARGET_FILE:inspect_check_preload>")
+        endif()
+    endforeach()
+endif()

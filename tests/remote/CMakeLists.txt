@@ -1,0 +1,6 @@
+ju_add_test(remote INTERNAL SOURCES remote_test.c)
+
+# qemu-user has no ptrace, and ThreadSanitizer allows a forked child no threads.
+if(NOT CMAKE_CROSSCOMPILING_EMULATOR MATCHES "qemu" AND NOT JU_SANITIZE MATCHES "thread")
+    ju_add_test(remote_process SOURCES process_test.c)
+endif()

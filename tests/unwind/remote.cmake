@@ -1,6 +1,0 @@
-ju_add_test(unwind_remote INTERNAL SOURCES remote_test.c)
-
-# qemu-user has no ptrace, and ThreadSanitizer allows a forked child no threads.
-if(NOT CMAKE_CROSSCOMPILING_EMULATOR MATCHES "qemu" AND NOT JU_SANITIZE MATCHES "thread")
-    ju_add_test(unwind_remote_process SOURCES remote_process_test.c)
-endif()

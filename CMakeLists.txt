@@ -1,6 +1,12 @@
 cmake_minimum_required(VERSION 3.16...3.25)
+
+file(STRINGS include/jitunwind/version.h ju_version REGEX "^#define JU_VERSION_(MAJOR|MINOR|PATCH) ")
+string(REGEX MATCHALL "[0-9]+" ju_version "${ju_version}")
+list(JOIN ju_version . ju_version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/jitunwind/version.h)
+
 project(jitunwind
-    VERSION 0.1.0
+    VERSION ${ju_version}
     DESCRIPTION "Unwind information, exceptions and debugger support for generated code"
     LANGUAGES C)
 

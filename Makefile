@@ -6,7 +6,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 export CTEST_PARALLEL_LEVEL = $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo deps test bench fuzz lint format clean
+.PHONY: all demo deps test bench fuzz lint exports format clean
 .NOTPARALLEL:
 
 all:
@@ -46,7 +46,11 @@ lint:
 	cmake --preset clang --log-level=WARNING
 	scripts/lint.sh build/clang
 
-format:
+exports:
+	cmake --preset native --log-level=WARNING
+	cmake --build build/native --target exports
+
+format: exports
 	git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' | xargs -0 clang-format-19 -i
 	python3 scripts/reference.py
 

@@ -5,5 +5,6 @@ ju_core_sources(
     memory.c
     pool.c
     reader.c
+    version.c
     writer.c
 )

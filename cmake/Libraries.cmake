@@ -25,6 +25,7 @@ endfunction()
 # Gives a shared library its version and its exports, from cmake/<version_script>.
 function(ju_set_shared_abi target version_script)
     set(script "${PROJECT_SOURCE_DIR}/cmake/${version_script}")
+    set_property(GLOBAL APPEND PROPERTY JU_SHARED_LIBRARIES $<TARGET_FILE:${target}>)
     set_target_properties(${target} PROPERTIES
         VERSION ${PROJECT_VERSION}
         SOVERSION ${PROJECT_VERSION_MAJOR}

@@ -18,6 +18,7 @@
 #include "symbol.h"
 #include "throw.h"
 #include "tools.h"
+#include "version.h"
 #include "walk.h"
 
 #endif

@@ -3,6 +3,11 @@ if(NOT JU_NATIVE OR NOT CMAKE_C_COMPILER_ID STREQUAL GNU)
     return()
 endif()
 
+get_property(libraries GLOBAL PROPERTY JU_SHARED_LIBRARIES)
+set(script "${PROJECT_SOURCE_DIR}/scripts/exports.sh")
+ju_add_command_test(package_exports_match_the_list COMMAND "${script}" check ${libraries})
+add_custom_target(exports COMMAND "${script}" write ${libraries} VERBATIM)
+
 set(environment
     "SOURCE=${PROJECT_SOURCE_DIR}" "BUILD=${PROJECT_BINARY_DIR}" "VERSION=${PROJECT_VERSION}"
     "WORK=${CMAKE_CURRENT_BINARY_DIR}/work" "LIBDIR=${CMAKE_INSTALL_LIBDIR}"

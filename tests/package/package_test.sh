@@ -119,19 +119,17 @@ builds_with_only_a_c_compiler() {
 }
 
 exports_only_its_interface() {
-    local core=$prefix/$LIBDIR/libjitunwind.so accel=$prefix/$LIBDIR/libjitunwind-accel.so
-    expect "core exports" "$(exports "$core" | grep -v '^ju_.*@@JITUNWIND_0$' | xargs)" \
-        "__jit_debug_descriptor@JITUNWIND_DEBUGGER __jit_debug_register_code@JITUNWIND_DEBUGGER"
-    expect "accelerator exports" "$(exports "$accel" | grep -v '^ju_' | LC_ALL=C sort | xargs)" \
-        "_Unwind_Find_FDE __deregister_frame __register_frame"
+    local core=$prefix/$LIBDIR/libjitunwind.so
     expect "core needs" "$(needed "$core" | grep -v '^ld-' | sort | xargs)" "libc.so.6 libgcc_s.so.1"
     expect "foreign names in the archive" "$(nm -g --defined-only "${core%.so}.a" |
         awk 'NF == 3 && $3 !~ /^(ju_|__jit_debug_|DW\.ref\.)/ { print $3 }')" ""
 
     gcc -E -P -I"$prefix/include" "$prefix/include/jitunwind/jitunwind.h" | tr '\n' ' ' |
         grep -oP 'visibility\("default"\)[^;]*?\b\Kju_\w+(?=\()' | sort -u >declared
-    expect "declared but not exported" \
-        "$(exports "$core" | sed 's/@.*//' | sort | comm -13 - declared)" ""
+    exports "$core" | sed -n 's/@@JITUNWIND_0$//p' | sort >public
+    expect "declared but not exported" "$(comm -13 public declared)" ""
+    # Other processes find the table through ju_remote_root, which no program names.
+    expect "public but not declared" "$(comm -23 public declared)" ju_remote_root
 
     for library in "$prefix/$LIBDIR"/libjitunwind*.so; do
         readelf -W --dynamic --segments "$library" >elf

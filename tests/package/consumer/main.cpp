@@ -20,6 +20,8 @@ namespace {
 } // namespace
 
 int main() {
+    if (ju_version() != JU_VERSION)
+        return 1;
     gen_arena arena = gen_arena_new(4096, 0);
     gen_function function = gen_caller(&arena, "generated", 64);
     try {

@@ -1,3 +1,4 @@
 ju_core_sources(
+    dynamic.c
     module.c
 )

@@ -1,91 +1,222 @@
+/* Finds the module at an address without the loader's lock.
+ *
+ * Modules that can never be unloaded are listed once. Any other is found by _dl_find_object, or,
+ * where libc lacks that, in a second list that ju_refresh_modules adds to. An entry of either list
+ * is complete before a release store publishes it, and never changes afterwards. */
 #include "elf/module.h"
 
-#include "jitinfo/shape.h"
+#include "elf/reader.h"
 #include "jitunwind/walk.h"
+#include "os/objects.h"
 #include "os/probe.h"
-
-#include <dlfcn.h>
-#include <pthread.h>
-#include <sys/auxv.h>
-
-#ifdef DLFO_EH_SEGMENT_TYPE
-#pragma weak _dl_find_object
-#define LIBC_FINDS_MODULES (_dl_find_object != NULL)
-#else
-#define LIBC_FINDS_MODULES false
-#endif
 
 enum { MOST_LISTED_MODULES = 4096 };
 
-/* The permanent modules, and all others seen if libc cannot find them. Entries are only added, so
- * one that may have been unloaded is checked by its witness before use. */
-static struct listed_module {
+/* One object, so that a small program's start-up touches one or two pages of it. */
+static struct {
+    atomic_bool is_claimed; /* by the thread that fills it */
+    atomic_size_t count;
+    struct permanent_module {
+        ju_module module;
+        const char *file_name;
+    } entries[MOST_LISTED_MODULES];
+} permanent_modules;
+
+/* These may have been unloaded since, which their fingerprints show. */
+static struct refreshed_module {
     ju_module module;
-    uint64_t witness;
-} listed_modules[MOST_LISTED_MODULES];
-static atomic_size_t listed_module_count;
-static pthread_mutex_t listing_lock = PTHREAD_MUTEX_INITIALIZER;
+    uint64_t fingerprint;
+    atomic_bool is_published;
+} refreshed_modules[MOST_LISTED_MODULES];
+static atomic_size_t refreshed_module_count; /* of entries claimed, which may pass the limit */
 
-static const uint8_t *find_build_id(const uint8_t *notes, size_t size, size_t alignment) {
-    for (size_t at = 0; at < size && size - at >= sizeof(ElfW(Nhdr));) {
-        const ElfW(Nhdr) *note = (const void *)(notes + at);
-        size_t description = ju_align_up(at + sizeof *note + note->n_namesz, alignment);
-        if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == sizeof "GNU" &&
-            note->n_descsz >= 8)
-            return notes + description;
-        at = ju_align_up(description + note->n_descsz, alignment);
-    }
-    return NULL;
-}
-
-static ju_module module_of_headers(const ElfW(Phdr) * headers, size_t count, uintptr_t bias,
-                                   const char *path) {
-    ju_module module = {.start = UINTPTR_MAX, .bias = bias, .path = path ? path : ""};
-    for (const ElfW(Phdr) *header = headers; header < headers + count; header++) {
-        uintptr_t address = bias + header->p_vaddr;
-        if (header->p_type == PT_LOAD) {
+static ju_module module_of_object(const ju_loaded_object *object) {
+    ju_module module = {.start = UINTPTR_MAX,
+                        .bias = object->bias,
+                        .path = object->path,
+                        .segments = object->segments,
+                        .segment_count = (uint16_t)object->segment_count};
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const ElfW(Phdr) *segment = &object->segments[i];
+        uintptr_t address = object->bias + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD) {
             module.start = address < module.start ? address : module.start;
-            module.end = address + header->p_memsz;
-        } else if (header->p_type == PT_GNU_EH_FRAME) {
+            module.end = address + segment->p_memsz;
+        } else if (segment->p_type == PT_GNU_EH_FRAME) {
             module.eh_frame_hdr = ju_pointer(address);
-        } else if (header->p_type == PT_DYNAMIC) {
+        } else if (segment->p_type == PT_DYNAMIC) {
             module.dynamic = ju_pointer(address);
-        } else if (header->p_type == PT_NOTE && !module.build_id) {
+        } else if (segment->p_type == PT_NOTE && !module.build_id) {
+            ju_elf_notes notes = {ju_pointer(address), segment->p_filesz, segment->p_align, 0};
             module.build_id =
-                find_build_id(ju_pointer(address), header->p_memsz, header->p_align == 8 ? 8 : 4);
+                ju_elf_next_note(&notes, "GNU", NT_GNU_BUILD_ID, &module.build_id_size);
         }
     }
     return module;
 }
 
-static uint64_t word_at(const uint8_t *bytes) {
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    return word;
+static const ElfW(Phdr) * segment_holding(const ju_module *module, uintptr_t address) {
+    for (size_t i = 0; i < module->segment_count; i++) {
+        const ElfW(Phdr) *segment = &module->segments[i];
+        if (segment->p_type == PT_LOAD &&
+            address - module->bias - segment->p_vaddr < segment->p_memsz)
+            return segment;
+    }
+    return NULL;
+}
+
+static bool module_spans(const ju_module *module, uintptr_t address) {
+    return address >= module->start && address < module->end;
+}
+
+bool ju_module_holds(const ju_module *module, uintptr_t address) {
+    return module_spans(module, address) && (!module->segments || segment_holding(module, address));
+}
+
+/* ---- Identity ---- */
+
+static inline uint64_t mix_identity(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 32;
+}
+
+/* Never 0. */
+static inline uint64_t hash_build_id(const uint8_t *id, size_t size, uintptr_t start) {
+    uint64_t hash = mix_identity(start, size);
+    uint64_t word = 0;
+    if (size < sizeof word) {
+        for (size_t i = 0; i < size; i++)
+            word = word << 8 | id[i];
+    } else {
+        for (size_t at = 0; at + sizeof word < size; at += sizeof word) {
+            memcpy(&word, id + at, sizeof word);
+            hash = mix_identity(hash, word);
+        }
+        memcpy(&word, id + size - sizeof word, sizeof word);
+    }
+    hash = mix_identity(hash, word);
+    return hash ? hash : 1;
 }
 
 uint64_t ju_module_identity(const ju_module *module) {
-    return module->build_id ? word_at(module->build_id) + module->start : 0;
+    return module->build_id_size
+               ? hash_build_id(module->build_id, module->build_id_size, module->start)
+               : 0;
 }
 
-/* Without a build id, the header's fields will do: what they lead to is read afresh anyway. */
-static const uint8_t *witness_of(const ju_module *module) {
-    return module->build_id       ? module->build_id
-           : module->eh_frame_hdr ? module->eh_frame_hdr + 4
-                                  : NULL;
+/* Where build ids were last seen, each in the first page of its module. An entry is only a hint,
+ * since another module may be there now: the note's header is checked at each use. */
+static atomic_uintptr_t build_id_hints[64];
+
+static atomic_uintptr_t *build_id_hint_for(uintptr_t start) {
+    return &build_id_hints[(uint32_t)(start / JU_PROBE_PAGE) * 0x9e3779b9U >> 26];
+}
+
+static JU_NOINLINE uint64_t identity_from_headers(uintptr_t address, uintptr_t *start,
+                                                  uintptr_t *end) {
+    ju_module module;
+    *start = *end = 0;
+    if (ju_find_module(address, &module))
+        return 0;
+    /* The loader reserves the gaps in what it maps. The kernel, which maps these two, does not. */
+    if (module.segments && (!*module.path || module.start == ju_loader_address())) {
+        const ElfW(Phdr) *segment = segment_holding(&module, address);
+        *start = module.bias + segment->p_vaddr;
+        *end = *start + segment->p_memsz;
+    } else {
+        *start = module.start;
+        *end = module.end;
+        if ((uintptr_t)module.build_id - module.start < JU_PROBE_PAGE)
+            JU_STORE(*build_id_hint_for(module.start), (uintptr_t)module.build_id);
+    }
+    return ju_module_identity(&module);
+}
+
+uint64_t ju_identity_of_module_at(uintptr_t address, uintptr_t *start, uintptr_t *end) {
+    ju_object_mapping mapping;
+    if (ju_find_object_mapping(address, &mapping)) {
+        uintptr_t id = JU_LOAD(*build_id_hint_for(mapping.start));
+        uintptr_t offset = id - mapping.start;
+        struct {
+            Elf32_Nhdr head;
+            char owner[sizeof "GNU"];
+        } note;
+        if (offset >= sizeof note && offset < JU_PROBE_PAGE) {
+            memcpy(&note, ju_pointer(id - sizeof note), sizeof note);
+            if (note.head.n_type == NT_GNU_BUILD_ID && note.head.n_namesz == sizeof note.owner &&
+                !memcmp(note.owner, "GNU", sizeof note.owner) &&
+                note.head.n_descsz - 1 < JU_PROBE_PAGE - offset) {
+                *start = mapping.start;
+                *end = mapping.end;
+                return hash_build_id(ju_pointer(id), note.head.n_descsz, mapping.start);
+            }
+        }
+    }
+    return identity_from_headers(address, start, end);
+}
+
+/* ---- Finding ---- */
+
+/* Changes if the module is unloaded or replaced, and is 0 if there is nothing to tell by. Without
+ * a build id, the fields of .eh_frame_hdr will do, since what they lead to is read afresh. */
+static uint64_t module_fingerprint(const ju_module *module) {
+    const uint8_t *bytes = module->build_id_size ? module->build_id : module->eh_frame_hdr;
+    size_t size = module->build_id_size ? module->build_id_size : 3 * sizeof(uint32_t);
+    return bytes && ju_readable_size((uintptr_t)bytes, size) == size
+               ? hash_build_id(bytes, size, module->start)
+               : 0;
 }
 
 static const ju_module *find_listed_module(uintptr_t address) {
-    for (size_t i = JU_ACQUIRE(listed_module_count); i--;) {
-        const ju_module *module = &listed_modules[i].module;
-        if (address < module->start || address >= module->end)
-            continue;
-        const uint8_t *witness = witness_of(module);
-        if (module->is_permanent || (witness && ju_readable_size((uintptr_t)witness, 8) == 8 &&
-                                     word_at(witness) == listed_modules[i].witness))
-            return module;
+    size_t count = JU_ACQUIRE(permanent_modules.count);
+    for (size_t i = 0; i < count; i++)
+        if (ju_module_holds(&permanent_modules.entries[i].module, address))
+            return &permanent_modules.entries[i].module;
+    count = ju_loader_finds_objects() ? 0 : JU_LOAD(refreshed_module_count);
+    for (size_t i = count < MOST_LISTED_MODULES ? count : MOST_LISTED_MODULES; i--;) {
+        struct refreshed_module *entry = &refreshed_modules[i];
+        if (JU_ACQUIRE(entry->is_published) && module_spans(&entry->module, address) &&
+            module_fingerprint(&entry->module) == entry->fingerprint &&
+            ju_module_holds(&entry->module, address))
+            return &entry->module;
     }
     return NULL;
+}
+
+/* Finds the program headers behind the ELF header at `start`, if they are in the same page. */
+static bool find_loaded_segments(uintptr_t start, ju_loaded_object *object) {
+    const ElfW(Ehdr) *header = ju_pointer(start);
+    if (!header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+        header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) > JU_PROBE_PAGE)
+        return false;
+    object->segments = ju_pointer(start + header->e_phoff);
+    object->segment_count = header->e_phnum;
+    return true;
+}
+
+static ju_module module_of_mapping(const ju_object_mapping *mapping) {
+    const struct link_map *map = mapping->link_map;
+    ju_loaded_object object = {.bias = map->l_addr, .path = map->l_name};
+    if (!*object.path)
+        object.segments = ju_program_segments(&object.segment_count);
+    else if (!find_loaded_segments(mapping->start, &object))
+        return (ju_module){.start = mapping->start,
+                           .end = mapping->end,
+                           .bias = map->l_addr,
+                           .path = map->l_name,
+                           .dynamic = map->l_ld,
+                           .eh_frame_hdr = mapping->eh_frame_hdr};
+    return module_of_object(&object);
+}
+
+/* The loader can mistake the vDSO for itself, and ju_list_startup_modules may not have run yet. */
+static JU_COLD bool find_vdso_module(uintptr_t address, ju_module *module) {
+    ju_loaded_object object = {.path = "linux-vdso.so.1"};
+    if (!find_loaded_segments(ju_vdso_address(), &object))
+        return false;
+    object.bias = ju_vdso_address() - object.segments->p_vaddr;
+    *module = module_of_object(&object);
+    return ju_module_holds(module, address);
 }
 
 ju_status ju_find_module(uintptr_t address, ju_module *module) {
@@ -94,33 +225,12 @@ ju_status ju_find_module(uintptr_t address, ju_module *module) {
         *module = *listed;
         return JU_OK;
     }
-#ifdef DLFO_EH_SEGMENT_TYPE
-    struct dl_find_object found;
-    if (LIBC_FINDS_MODULES && _dl_find_object(ju_pointer(address), &found) == 0) {
-        const ElfW(Ehdr) *file = found.dlfo_map_start;
-        const struct link_map *map = found.dlfo_link_map;
-        *module = (ju_module){.bias = map->l_addr, .path = map->l_name, .dynamic = map->l_ld};
-        if (!memcmp(file->e_ident, ELFMAG, SELFMAG) &&
-            file->e_phoff + file->e_phnum * sizeof(ElfW(Phdr)) <= JU_PROBE_PAGE)
-            *module = module_of_headers(ju_pointer((uintptr_t)file + file->e_phoff), file->e_phnum,
-                                        map->l_addr, map->l_name);
-        module->start = (uintptr_t)found.dlfo_map_start;
-        module->end = (uintptr_t)found.dlfo_map_end;
-        module->eh_frame_hdr = found.dlfo_eh_frame;
-        return JU_OK;
-    }
-#endif
-    return LIBC_FINDS_MODULES ? JU_NOT_FOUND : JU_ERR_UNKNOWN_MODULE;
-}
-
-const void *ju_module_table(const ju_module *module, ElfW(Sxword) tag) {
-    for (const ElfW(Dyn) *entry = module->dynamic; entry && entry->d_tag != DT_NULL; entry++) {
-        /* glibc relocates these in place, except in the vDSO and on some CPUs; musl never does. */
-        if (entry->d_tag == tag)
-            return ju_pointer(entry->d_un.d_ptr < module->start ? entry->d_un.d_ptr + module->bias
-                                                                : entry->d_un.d_ptr);
-    }
-    return NULL;
+    ju_object_mapping mapping;
+    if (!ju_find_object_mapping(address, &mapping))
+        return ju_loader_finds_objects() ? JU_NOT_FOUND : JU_ERR_UNKNOWN_MODULE;
+    *module = module_of_mapping(&mapping);
+    return ju_module_holds(module, address) || find_vdso_module(address, module) ? JU_OK
+                                                                                 : JU_NOT_FOUND;
 }
 
 /* A loaded module's tables are trusted to be as long as they say. */
@@ -161,30 +271,46 @@ bool ju_has_native_rules(uintptr_t address) {
     return !ju_find_module(address, &module) && !ju_find_module_fde(&module, address, &fde);
 }
 
-/* Entries past listed_module_count are not visible yet. */
-static int list_module(struct dl_phdr_info *info, size_t size, void *context) {
-    (void)size;
-    size_t *count = context;
-    ju_module module =
-        module_of_headers(info->dlpi_phdr, info->dlpi_phnum, info->dlpi_addr, info->dlpi_name);
-    const ju_module *known = find_listed_module(module.start);
-    /* A module that came back has a new path string, at least. */
-    bool is_new =
-        !known || known->path != module.path || known->eh_frame_hdr != module.eh_frame_hdr;
-    if (is_new && *count < MOST_LISTED_MODULES)
-        listed_modules[(*count)++] =
-            (struct listed_module){module, witness_of(&module) ? word_at(witness_of(&module)) : 0};
-    return 0;
+/* ---- Listing ---- */
+
+typedef struct module_visitor {
+    bool (*visit)(void *context, const ju_module *module);
+    void *context;
+} module_visitor;
+
+static bool visit_module(void *context, const ju_loaded_object *object) {
+    const module_visitor *visitor = context;
+    ju_module module = module_of_object(object);
+    for (size_t i = JU_ACQUIRE(permanent_modules.count); i-- && !module.is_permanent;)
+        module.is_permanent = permanent_modules.entries[i].module.start == module.start;
+    return visitor->visit(visitor->context, &module);
+}
+
+void ju_each_module(bool (*visit)(void *context, const ju_module *module), void *context) {
+    ju_each_loaded_object(visit_module, &(module_visitor){visit, context});
+}
+
+/* Two threads may both add a module, which does no harm. */
+static bool add_refreshed_module(void *context, const ju_module *module) {
+    (void)context;
+    const ju_module *known = find_listed_module(module->start);
+    uint64_t fingerprint = module_fingerprint(module);
+    /* A module that was loaded again has a new path string, at least. */
+    if (!fingerprint ||
+        (known && known->path == module->path && known->eh_frame_hdr == module->eh_frame_hdr))
+        return true;
+    size_t index = atomic_fetch_add_explicit(&refreshed_module_count, 1, memory_order_relaxed);
+    if (index >= MOST_LISTED_MODULES)
+        return false;
+    refreshed_modules[index].module = *module;
+    refreshed_modules[index].fingerprint = fingerprint;
+    JU_RELEASE(refreshed_modules[index].is_published, true);
+    return true;
 }
 
 void ju_refresh_modules(void) {
-    if (LIBC_FINDS_MODULES)
-        return;
-    pthread_mutex_lock(&listing_lock);
-    size_t count = JU_LOAD(listed_module_count);
-    dl_iterate_phdr(list_module, &count);
-    JU_RELEASE(listed_module_count, count);
-    pthread_mutex_unlock(&listing_lock);
+    if (!ju_loader_finds_objects())
+        ju_each_module(add_refreshed_module, NULL);
 }
 
 static const char *last_component(const char *path) {
@@ -192,10 +318,10 @@ static const char *last_component(const char *path) {
     return slash ? slash + 1 : path;
 }
 
-/* The first module from `from` on with the file name that `name` asks for, or 0. */
+/* The first of the listed modules in [from, count) with this file name, or 0. */
 static size_t module_named(const char *name, size_t from, size_t count) {
     for (size_t i = from; i < count; i++)
-        if (!strcmp(last_component(listed_modules[i].module.path), last_component(name)))
+        if (!strcmp(permanent_modules.entries[i].file_name, name))
             return i;
     return 0;
 }
@@ -203,40 +329,60 @@ static size_t module_named(const char *name, size_t from, size_t count) {
 /* The loader lists what it loaded at start-up first: the program, preloads, and all that those
  * need. We may have come later, with dlopen, so the end of that part has to be worked out. */
 static size_t count_startup_modules(size_t count) {
-    uintptr_t program = getauxval(AT_PHDR);
-    if (!count || program < listed_modules[0].module.start ||
-        program >= listed_modules[0].module.end)
+    size_t segment_count;
+    if (!count ||
+        permanent_modules.entries[0].module.segments != ju_program_segments(&segment_count))
         return 0;
     size_t known = 1;
     for (size_t i = 0; i < known && known < count; i++) {
-        const ju_module *module = &listed_modules[i].module;
+        const ju_module *module = &permanent_modules.entries[i].module;
         const char *strings = ju_module_table(module, DT_STRTAB);
         for (const ElfW(Dyn) *entry = module->dynamic; strings && entry->d_tag != DT_NULL;
              entry++) {
-            const char *name = strings + entry->d_un.d_val;
-            size_t needed = entry->d_tag == DT_NEEDED ? module_named(name, known, count) : 0;
-            if (needed && module_named(name, 1, count) == needed)
+            if (entry->d_tag != DT_NEEDED)
+                continue;
+            const char *name = last_component(strings + entry->d_un.d_val);
+            size_t needed = module_named(name, known, count);
+            if (needed && !module_named(name, 1, known))
                 known = needed + 1;
         }
     }
     return known;
 }
 
-static bool module_holds(const ju_module *module, uintptr_t address) {
-    return module->start <= address && address < module->end;
+static bool add_startup_candidate(void *context, const ju_loaded_object *object) {
+    size_t *count = context;
+    permanent_modules.entries[(*count)++] =
+        (struct permanent_module){module_of_object(object), last_component(object->path)};
+    return *count < MOST_LISTED_MODULES;
 }
 
-__attribute__((constructor(101))) static void list_startup_modules(void) {
-    size_t count = JU_LOAD(listed_module_count); /* an earlier constructor may have refreshed */
-    dl_iterate_phdr(list_module, &count);
+/* It runs as the visitor of the first object, so that no module is unloaded while it reads them. */
+static bool list_permanent_modules(void *context, const ju_loaded_object *first) {
+    (void)context;
+    (void)first;
+    size_t count = 0;
+    ju_each_loaded_object(add_startup_candidate, &count);
     size_t startup = count_startup_modules(count);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        ju_module *module = &listed_modules[i].module;
-        module->is_permanent = i < startup || module_holds(module, (uintptr_t)listed_modules) ||
-                               module_holds(module, getauxval(AT_SYSINFO_EHDR));
-        if (module->is_permanent || !LIBC_FINDS_MODULES)
-            listed_modules[kept++] = listed_modules[i];
+        ju_module *module = &permanent_modules.entries[i].module;
+        module->is_permanent = i < startup || module->start == ju_vdso_address() ||
+                               ju_module_holds(module, (uintptr_t)&permanent_modules);
+        if (module->is_permanent)
+            permanent_modules.entries[kept++] = permanent_modules.entries[i];
     }
-    JU_RELEASE(listed_module_count, kept);
+    JU_RELEASE(permanent_modules.count, kept);
+    return false;
+}
+
+void ju_list_startup_modules(void) {
+    if (atomic_exchange_explicit(&permanent_modules.is_claimed, true, memory_order_relaxed))
+        return;
+    ju_each_loaded_object(list_permanent_modules, NULL);
+    ju_refresh_modules();
+}
+
+__attribute__((constructor(101))) static void list_modules_at_startup(void) {
+    ju_list_startup_modules();
 }

@@ -1,4 +1,5 @@
 ju_core_sources(
+    objects.c
     probe.c
     stack.c
     stop.c

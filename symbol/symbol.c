@@ -70,7 +70,9 @@ static bool is_file_of(elf_image image, const ju_module *module) {
     const ElfW(Ehdr) *loaded = ju_pointer(module->start);
     if (!ju_page_readable(module->start) || memcmp(loaded->e_ident, ELFMAG, SELFMAG) != 0)
         return false;
-    size_t size = module->build_id ? (uintptr_t)module->build_id + 8 - module->start : SIZE_MAX;
+    size_t size = module->build_id
+                      ? (uintptr_t)module->build_id + module->build_id_size - module->start
+                      : SIZE_MAX;
     if (size > JU_PROBE_PAGE)
         size = sizeof *loaded;
     return image_part(image, 0, size) && !memcmp(image.bytes, loaded, size);

@@ -6,5 +6,7 @@ ju_core_sources(
     fragment.c
     frame.c
     prologue.c
+    realign.c
+    row_index.c
     rules.c
 )

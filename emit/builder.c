@@ -1,4 +1,4 @@
-/* A builder's life and its sticky error. */
+/* Making, resetting and freeing a builder, and keeping its first error. */
 #include "emit/builder.h"
 
 #include "base/memory.h"
@@ -31,6 +31,9 @@ void ju_builder_free(ju_builder *builder) {
     ju_writer_free(&builder->program);
     ju_writer_free(&builder->fragments);
     ju_writer_free(&builder->depths);
+    ju_writer_free(&builder->realignments);
+    ju_writer_free(&builder->rows);
+    ju_writer_free(&builder->row_rules);
     for (size_t list = 0; list < JU_LIST_COUNT; list++)
         ju_writer_free(&builder->lists[list]);
     ju_free(builder, sizeof *builder);
@@ -68,6 +71,7 @@ void ju_builder_reset(ju_builder *builder) {
         return;
     ju_enter_function(builder);
     ju_cie *cie = &builder->frame.cie;
+    /* A function with its own personality may have brought its own CIE: see ju_builder_load_fde. */
     if (!cie->address_size || builder->function.has_own_personality)
         start_default_cie(builder);
     cie->personality.value = 0;
@@ -79,6 +83,9 @@ void ju_builder_reset(ju_builder *builder) {
     builder->program.size = cie->program.size;
     builder->program.failed = builder->fragments.failed = false;
     ju_writer_clear(&builder->depths);
+    ju_writer_clear(&builder->realignments);
+    ju_writer_clear(&builder->rows);
+    ju_writer_clear(&builder->row_rules);
     builder->fragments.size = sizeof(ju_fragment);
     *ju_fragment_at(builder, 0) = (ju_fragment){.program.offset = cie->program.size};
 }
@@ -109,6 +116,29 @@ ju_fde *ju_builder_frame(ju_builder *builder, const ju_fragment *fragment) {
     frame->start = fragment->code;
     frame->size = fragment->size;
     return frame;
+}
+
+const void *ju_first_ending_after(const void *items, size_t count, size_t item_size,
+                                  size_t offset) {
+    size_t low = 0;
+    for (size_t high = count - 1; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        uint32_t end;
+        memcpy(&end, (const uint8_t *)items + middle * item_size, sizeof end);
+        if (end <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (const uint8_t *)items + low * item_size;
+}
+
+bool ju_close_fragment(ju_builder *builder) {
+    ju_fragment *fragment = ju_fragment_at(builder, ju_fragment_count(builder) - 1);
+    fragment->program.size = builder->program.size - fragment->program.offset;
+    fragment->last_rule = builder->function.location;
+    return builder->program.size <= JU_MAX_PROGRAM_SIZE ||
+           JU_REFUSE(builder, JU_ERR_LIMIT, "the rules are larger than JU_MAX_PROGRAM_SIZE");
 }
 
 static bool accept_any_row(void *context, const ju_row *row) {

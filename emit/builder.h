@@ -11,13 +11,16 @@ typedef struct ju_frame_state {
     ju_reg cfa_register; /* JU_MAX_REGISTERS while the CFA is an expression */
     bool return_address_signed;
     int64_t cfa_offset;
-    int64_t depth; /* CFA - sp */
+    int64_t depth;        /* CFA - sp, unless sp has been realigned: see realign.h */
+    uint32_t realignment; /* 0, or a position in builder->realignments, counting from 1 */
     ju_register_set saved;
     int32_t saved_at[JU_MAX_REGISTERS]; /* from the CFA, for the registers in `saved` */
 } ju_frame_state;
 
+/* The part of a past state that the encoded rules do not show, for fragments that start like it. */
 typedef struct ju_depth_mark {
-    uint32_t until; /* the depth held before this offset */
+    uint32_t end; /* the state held up to this offset; first, for ju_first_ending_after */
+    uint32_t realignment;
     int64_t depth;
 } ju_depth_mark;
 
@@ -25,6 +28,8 @@ typedef struct ju_fragment {
     uint32_t offset;
     uint32_t last_rule; /* the offset of its last rule */
     ju_extent program;
+    uint32_t first_row; /* in builder->rows; see row_index.h */
+    uint32_t row_count; /* 0 until one of its rows is wanted */
     bool is_funclet;
     bool is_called; /* a funclet's first fragment */
     bool is_placed;
@@ -56,9 +61,12 @@ typedef enum ju_list {
 struct ju_builder {
     const ju_cpu *cpu;
     const struct ju_runtime *runtime;
-    ju_writer program;   /* the CIE's program, then each fragment's */
-    ju_writer fragments; /* ju_fragment; there is always one */
-    ju_writer depths;    /* ju_depth_mark */
+    ju_writer program;      /* the CIE's program, then each fragment's */
+    ju_writer fragments;    /* ju_fragment; there is always one */
+    ju_writer depths;       /* ju_depth_mark */
+    ju_writer realignments; /* private to realign.c */
+    ju_writer rows;         /* these two are private to row_index.c */
+    ju_writer row_rules;
     ju_writer lists[JU_LIST_COUNT];
     ju_fde frame; /* what all fragments share; see ju_builder_frame */
 
@@ -70,6 +78,7 @@ struct ju_builder {
         ju_function_id parent;
         void *user_data;
         bool has_lists;
+        bool has_no_rules;
         bool has_own_personality;
         bool has_signing_key;
         bool pushes_transitions;
@@ -95,6 +104,10 @@ static inline ju_fragment *ju_fragment_at(const ju_builder *builder, size_t numb
 /* The last fragment that begins at or before `offset`. */
 ju_fragment *ju_fragment_holding(const ju_builder *builder, uint64_t offset);
 
+/* Searches items that each begin with the uint32_t offset where they end, in ascending order. The
+ * last one must end after `offset`. */
+const void *ju_first_ending_after(const void *items, size_t count, size_t item_size, size_t offset);
+
 /* Keeps the failure that ju_fail has just described, if it is the first. Returns false. */
 JU_COLD bool ju_builder_refuse(ju_builder *builder, ju_status status);
 #define JU_REFUSE(builder, status, ...) ju_builder_refuse(builder, ju_fail(status, __VA_ARGS__))
@@ -110,9 +123,12 @@ static inline bool ju_check_offset(ju_builder *builder, size_t offset) {
            JU_REFUSE(builder, JU_ERR_LIMIT, "offset %zu is above JU_MAX_OFFSET", offset);
 }
 
-/* Makes the state that of a function's entry, and ends the current fragment's program. */
+/* Makes the state that of a function's entry. */
 void ju_enter_function(ju_builder *builder);
-void ju_close_fragment(ju_builder *builder);
+
+/* Ends the last fragment's program. False, with the builder's error set, if the function's rules
+ * have grown too large. */
+bool ju_close_fragment(ju_builder *builder);
 
 /* Takes the rules, personality and LSDA of a decoded FDE, in place of any rules so far. No more
  * rules or fragments may follow. */

@@ -5,7 +5,7 @@
 
 enum { MOST_LINES = 1 << 24, MOST_VALUE_LOCATIONS = 1 << 20 };
 
-/* Returns the item's position. */
+/* Appends an item and returns its position. `what` names the items in the error at the limit. */
 static uint32_t add_to_list(ju_builder *builder, ju_list list, const void *item, size_t size,
                             size_t limit, const char *what) {
     ju_writer *items = &builder->lists[list];
@@ -155,6 +155,11 @@ void ju_set_personality(ju_builder *builder, uint64_t personality, uint64_t lsda
     builder->function.has_own_personality = true;
     builder->frame.cie.personality = (ju_encoded_pointer){.value = personality};
     builder->frame.lsda = (ju_encoded_pointer){.value = lsda};
+}
+
+void ju_set_no_rules(ju_builder *builder) {
+    if (builder)
+        builder->function.has_no_rules = true;
 }
 
 void ju_set_signal_frame(ju_builder *builder) {

@@ -1,3 +1,4 @@
+/* A growing .eh_frame section, in which FDEs share identical CIEs. */
 #include "emit/encoder.h"
 
 #include "base/dwarf_constants.h"

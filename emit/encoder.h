@@ -6,15 +6,15 @@
 #include "emit/frame.h"
 #include "jitunwind/emit.h"
 
-/* Zero is a valid empty one. */
+/* An encoder that is all zeros is valid, and empty. */
 struct ju_encoder {
     ju_writer bytes; /* without the terminator */
-    ju_map cies;     /* hash to offset + 1 */
+    ju_map cies;     /* from the hash of a CIE's bytes to its offset + 1 */
     ju_arch arch;
 };
 
 /* Appends the FDE, and its CIE unless an identical one is there. Returns the FDE's offset.
- * Failure shows in `bytes`. */
+ * A failed allocation sets `bytes.failed`. */
 size_t ju_encoder_add(ju_encoder *encoder, const ju_fde *frame);
 
 /* Frees what the encoder holds, and leaves it empty. */

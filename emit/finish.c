@@ -1,5 +1,6 @@
 /* Checking a description against its code, once the address and size are known. */
 #include "emit/builder.h"
+#include "emit/opcodes.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -61,7 +62,7 @@ static ju_status check_clause_offsets(const ju_builder *builder, const ju_clause
     if (clause->try_end > end || clause->handler_end > end)
         return past_the_code("clause", clause->id,
                              clause->try_end > end ? clause->try_end : clause->handler_end);
-    /* Another personality's landing pads are its own business, and can be in another FDE. */
+    /* We never enter the landing pads of another personality, and they can be in another FDE. */
     if (builder->function.has_own_personality)
         return JU_OK;
     if (clause->kind == JU_CLAUSE_SPECIFICATION)
@@ -114,13 +115,30 @@ static ju_status finish_lists(ju_builder *builder) {
     return JU_OK;
 }
 
+/* Other unwinders and debuggers have no way to be told that a frame is unknown, and guess if it has
+ * no FDE. An undefined return address makes them stop. */
+static ju_status end_walks_here(ju_builder *builder) {
+    if (builder->program.size != ju_fragment_at(builder, 0)->program.offset ||
+        builder->lists[JU_LIST_CLAUSES].size || builder->lists[JU_LIST_VALUES].size ||
+        builder->function.has_own_personality)
+        return ju_fail(JU_ERR_ARGUMENT, "after ju_set_no_rules a function cannot have rules, "
+                                        "clauses, value locations or a personality");
+    for (size_t i = 0; i < ju_fragment_count(builder); i++) {
+        size_t start = builder->program.size;
+        ju_put_rule(&builder->program, builder->cpu->return_column, JU_RULE_UNDEFINED, 0);
+        ju_fragment_at(builder, i)->program = (ju_extent){start, builder->program.size - start};
+    }
+    return ju_builder_status(builder);
+}
+
 ju_status ju_builder_finish(ju_builder *builder, uint64_t code, uint64_t size) {
     ju_status status = ju_builder_status(builder);
     if (status)
         return status;
-    if (builder->program.size > JU_MAX_PROGRAM_SIZE)
-        return ju_fail(JU_ERR_LIMIT, "the rules are larger than JU_MAX_PROGRAM_SIZE");
-    ju_close_fragment(builder);
+    if (!ju_close_fragment(builder))
+        return builder->function.status;
+    if (builder->function.has_no_rules && (status = end_walks_here(builder)))
+        return status;
     ju_fragment_at(builder, 0)->code = code;
     ju_fragment_at(builder, 0)->size = size;
     status = locate_fragments(builder);

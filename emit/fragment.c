@@ -1,4 +1,5 @@
 /* Parts of a function that have an FDE of their own. */
+#include "emit/row_index.h"
 #include "emit/rules.h"
 
 static ju_fragment *last_fragment(const ju_builder *builder) {
@@ -14,12 +15,6 @@ ju_fragment *ju_fragment_holding(const ju_builder *builder, uint64_t offset) {
     return ju_fragment_at(builder, low);
 }
 
-void ju_close_fragment(ju_builder *builder) {
-    ju_fragment *fragment = last_fragment(builder);
-    fragment->program.size = builder->program.size - fragment->program.offset;
-    fragment->last_rule = builder->function.location;
-}
-
 /* Returns the number of a new fragment that has the rules of a function's entry, or 0. */
 static unsigned open_fragment(ju_builder *builder, size_t at, bool is_funclet) {
     if (!ju_builder_ok(builder))
@@ -27,13 +22,12 @@ static unsigned open_fragment(ju_builder *builder, size_t at, bool is_funclet) {
     size_t number = ju_fragment_count(builder);
     if (number == JU_MAX_FRAGMENTS)
         return JU_REFUSE(builder, JU_ERR_LIMIT, "more than JU_MAX_FRAGMENTS fragments");
-    ju_close_fragment(builder);
     size_t program_end = builder->program.size;
-    if (!ju_advance_to(builder, at))
+    if (!ju_close_fragment(builder) || !ju_advance_to(builder, at))
         return 0;
     if (at == last_fragment(builder)->offset)
         return JU_REFUSE(builder, JU_ERR_ARGUMENT, "the fragment before offset %zu is empty", at);
-    builder->program.size = program_end;
+    builder->program.size = program_end; /* The new FDE starts at `at`, so it needs no advance. */
     ju_fragment fragment = {.offset = (uint32_t)at,
                             .program.offset = program_end,
                             .is_funclet = is_funclet,
@@ -50,20 +44,8 @@ unsigned ju_begin_funclet(ju_builder *builder, size_t at) {
     return open_fragment(builder, at, true);
 }
 
-static int64_t depth_at(const ju_builder *builder, size_t offset) {
-    const ju_depth_mark *marks = JU_ITEMS(builder->depths, ju_depth_mark);
-    size_t low = 0;
-    for (size_t high = JU_ITEM_COUNT(builder->depths, ju_depth_mark) - 1; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (marks[middle].until <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return marks[low].depth;
-}
-
-/* The expression is earlier in the program, which may move as it grows. */
+/* Copies an expression from earlier in the program. That may move as it grows, so the expression is
+ * held by its offset. */
 static void repeat_expression(ju_builder *builder, const ju_fragment *source, const ju_reg *reg,
                               ju_rule_kind kind, int32_t operand) {
     ju_section expression = ju_row_expression(ju_builder_frame(builder, source), operand);
@@ -105,16 +87,15 @@ unsigned ju_begin_fragment(ju_builder *builder, size_t at, size_t like) {
     unsigned number = open_fragment(builder, at, false);
     if (!number)
         return 0;
-    const ju_fragment *source = ju_fragment_holding(builder, like);
-    ju_fde *frame = ju_builder_frame(builder, source);
-    frame->start = source->offset;
-    frame->size = at;
+    ju_fragment *source = ju_fragment_holding(builder, like);
     ju_row row;
-    ju_decode_error error;
-    if (ju_row_at(frame, like, &row, &error))
-        return JU_REFUSE(builder, error.status, "%s", error.reason);
+    if (!ju_find_described_row(builder, source, like, &row))
+        return 0;
     repeat_row(builder, source, &row);
-    builder->state.depth = depth_at(builder, like);
+    const ju_depth_mark *mark = ju_first_ending_after(
+        builder->depths.bytes, JU_ITEM_COUNT(builder->depths, ju_depth_mark), sizeof *mark, like);
+    builder->state.depth = mark->depth;
+    builder->state.realignment = mark->realignment;
     last_fragment(builder)->is_funclet = source->is_funclet;
     return number;
 }

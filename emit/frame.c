@@ -1,15 +1,18 @@
+/* Writes CIE and FDE records, and copies decoded programs into a form that can be written. */
 #include "emit/frame.h"
 
 #include "dwarf/instruction.h"
 #include "emit/opcodes.h"
 
+/* Writes a length, to be filled in later, and the CIE id or the FDE's pointer to its CIE. */
 static size_t begin_frame_record(ju_writer *out, size_t id) {
     size_t start = out->size;
     ju_put_uint(out, (uint64_t)id << 32, 8);
     return start;
 }
 
-/* Zeros are DW_CFA_nop. */
+/* Appends the program, pads it with zeros, which are DW_CFA_nop, and fills in the length. Returns
+ * where the program is. */
 static size_t end_frame_record(ju_writer *out, size_t start, const ju_fde *frame,
                                ju_extent program) {
     size_t program_at = out->size;

@@ -24,8 +24,8 @@ size_t ju_put_fde(ju_writer *out, const ju_fde *frame, size_t cie_offset, unsign
 enum { JU_FDE_CIE_POINTER = 4, JU_FDE_START = 8 };
 
 /* Appends the programs of a decoded FDE to `bytes` without their padding and absolute locations,
- * and makes `*frame` refer to them, until `bytes` next grows. It fails if they do not decode; as
- * ever, a failed allocation shows in `bytes`. */
+ * and makes `*frame` refer to them, until `bytes` next grows. It fails if they do not decode. A
+ * failed allocation only sets `bytes->failed`. */
 ju_status ju_detach_programs(ju_writer *bytes, ju_fde *frame, ju_decode_error *error);
 
 #endif

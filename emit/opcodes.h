@@ -56,7 +56,8 @@ JU_INLINE void ju_put_rule(ju_writer *program, ju_reg reg, ju_rule_kind kind, in
     ju_end_put(program, next);
 }
 
-/* Either part may be left out, if it does not change. Only a negative offset is factored. */
+/* The register or the offset may be left out, if it does not change. Only a negative offset is
+ * factored. */
 JU_INLINE void ju_put_cfa(ju_writer *program, bool has_register, ju_reg reg, bool has_offset,
                           int64_t offset, int64_t data_align) {
     uint8_t *next = ju_begin_put(program, JU_LONGEST_INSTRUCTION);
@@ -78,7 +79,8 @@ JU_INLINE void ju_put_cfa(ju_writer *program, bool has_register, ju_reg reg, boo
     ju_end_put(program, next);
 }
 
-/* All but the expression's bytes. `reg` is NULL for the CFA. */
+/* Writes an expression rule up to the expression itself, which the caller appends. `reg` is NULL
+ * for the CFA. */
 static inline void ju_put_expression_head(ju_writer *program, const ju_reg *reg, ju_rule_kind kind,
                                           size_t size) {
     if (reg) {

@@ -1,15 +1,6 @@
 /* What prologue and epilogue instructions do to the rules. */
+#include "emit/realign.h"
 #include "emit/rules.h"
-
-JU_INLINE bool begin_register_step(ju_builder *builder, size_t at, ju_reg reg) {
-    return ju_advance_to(builder, at) && ju_check_register(builder, reg);
-}
-
-JU_INLINE bool check_distance(ju_builder *builder, int64_t distance) {
-    return distance == (int32_t)distance ||
-           JU_REFUSE(builder, JU_ERR_LIMIT, "stack distance %" PRId64 " does not fit in 32 bits",
-                     distance);
-}
 
 JU_INLINE void set_stack_depth(ju_builder *builder, int64_t depth) {
     builder->state.depth = depth;
@@ -17,7 +8,7 @@ JU_INLINE void set_stack_depth(ju_builder *builder, int64_t depth) {
         ju_define_cfa(builder, builder->cpu->sp, depth);
 }
 
-/* A frame pointer that has its caller's value again no longer finds this frame. */
+/* `reg` has its caller's value again. If it was the frame pointer, sp takes over. */
 JU_INLINE void release_register(ju_builder *builder, ju_reg reg) {
     if (builder->state.cfa_register == reg)
         ju_define_cfa(builder, builder->cpu->sp, builder->state.depth);
@@ -25,19 +16,24 @@ JU_INLINE void release_register(ju_builder *builder, ju_reg reg) {
 }
 
 void ju_emit_push(ju_builder *builder, size_t at, ju_reg reg) {
-    if (!begin_register_step(builder, at, reg))
+    if (!ju_begin_register_step(builder, at, reg))
         return;
-    const ju_cpu *cpu = builder->cpu;
-    set_stack_depth(builder, builder->state.depth + cpu->word_size);
-    bool preserved = ju_set_has(&cpu->callee_saved, reg) ||
-                     (reg == cpu->return_column && !cpu->call_pushes_return_address);
-    if (preserved && !ju_set_has(&builder->state.saved, reg))
+    if (ju_is_realigned(builder)) {
+        ju_realigned_push(builder, reg);
+        return;
+    }
+    set_stack_depth(builder, builder->state.depth + builder->cpu->word_size);
+    if (ju_push_would_save(builder, reg))
         ju_define_rule(builder, reg, JU_RULE_OFFSET, -builder->state.depth);
 }
 
 void ju_emit_pop(ju_builder *builder, size_t at, ju_reg reg) {
-    if (!begin_register_step(builder, at, reg))
+    if (!ju_begin_register_step(builder, at, reg))
         return;
+    if (ju_is_realigned(builder)) {
+        ju_realigned_pop(builder, reg);
+        return;
+    }
     bool from_its_slot = ju_set_has(&builder->state.saved, reg) &&
                          builder->state.saved_at[reg] == -builder->state.depth;
     set_stack_depth(builder, builder->state.depth - builder->cpu->word_size);
@@ -49,32 +45,85 @@ void ju_emit_pop(ju_builder *builder, size_t at, ju_reg reg) {
 }
 
 void ju_emit_adjust_stack(ju_builder *builder, size_t at, int64_t delta) {
-    if (ju_advance_to(builder, at) && check_distance(builder, delta))
+    if (!ju_advance_to(builder, at) || !ju_check_distance(builder, delta))
+        return;
+    if (ju_is_realigned(builder))
+        ju_realigned_set_depth(builder, builder->state.depth - delta);
+    else
         set_stack_depth(builder, builder->state.depth - delta);
 }
 
+/* The usual cause is an assembler's number for rbp, 5, which is DWARF's for rdi. */
+static JU_COLD void refuse_frame_pointer(ju_builder *builder, ju_reg reg) {
+    const ju_cpu *cpu = builder->cpu;
+    ju_reg meant = ju_hardware_register(cpu->arch, reg);
+    if (ju_set_has(&cpu->callee_saved, meant))
+        JU_REFUSE(builder, JU_ERR_ARGUMENT,
+                  "calls destroy %s, so it cannot be the frame pointer; if %u is the hardware's "
+                  "number for %s, convert it with ju_hardware_register",
+                  cpu->register_names[reg], reg, cpu->register_names[meant]);
+    else
+        JU_REFUSE(builder, JU_ERR_ARGUMENT,
+                  "%s is not callee-saved, so it cannot be the frame pointer; for a short-lived "
+                  "copy of sp, use ju_emit_copy_stack_pointer",
+                  cpu->register_names[reg]);
+}
+
 void ju_emit_set_frame_pointer(ju_builder *builder, size_t at, ju_reg reg, int64_t sp_offset) {
-    if (begin_register_step(builder, at, reg) && check_distance(builder, sp_offset))
+    if (!ju_begin_register_step(builder, at, reg) || !ju_check_distance(builder, sp_offset))
+        return;
+    if (!ju_set_has(&builder->cpu->callee_saved, reg))
+        refuse_frame_pointer(builder, reg);
+    else if (ju_is_realigned(builder))
+        ju_realigned_set_frame_pointer(builder, reg, sp_offset);
+    else
         ju_define_cfa(builder, reg, builder->state.depth - sp_offset);
 }
 
+JU_INLINE bool check_frame_pointer(ju_builder *builder, const char *purpose) {
+    ju_reg reg = builder->state.cfa_register;
+    return (reg != builder->cpu->sp && reg != JU_MAX_REGISTERS) ||
+           JU_REFUSE(builder, JU_ERR_ARGUMENT, "there is no frame pointer %s at offset %" PRIu32,
+                     purpose, builder->function.location);
+}
+
 void ju_emit_leave_frame_pointer(ju_builder *builder, size_t at, int64_t fp_offset) {
-    if (!ju_advance_to(builder, at) || !check_distance(builder, fp_offset))
+    if (!ju_advance_to(builder, at) || !ju_check_distance(builder, fp_offset))
         return;
-    const ju_frame_state *state = &builder->state;
-    if (state->cfa_register == builder->cpu->sp || state->cfa_register == JU_MAX_REGISTERS)
-        JU_REFUSE(builder, JU_ERR_ARGUMENT, "there is no frame pointer to leave at offset %zu", at);
-    else
-        ju_define_cfa(builder, builder->cpu->sp, state->cfa_offset - fp_offset);
+    if (ju_is_realigned(builder)) {
+        if (ju_realigned_leave_frame_pointer(builder, fp_offset))
+            return;
+        ju_end_realignment(builder);
+    }
+    if (check_frame_pointer(builder, "to leave"))
+        ju_define_cfa(builder, builder->cpu->sp, builder->state.cfa_offset - fp_offset);
 }
 
 void ju_emit_save(ju_builder *builder, size_t at, ju_reg reg, int64_t sp_offset) {
-    if (begin_register_step(builder, at, reg) && check_distance(builder, sp_offset))
+    if (!ju_begin_register_step(builder, at, reg) || !ju_check_distance(builder, sp_offset))
+        return;
+    if (ju_is_realigned(builder))
+        ju_realigned_save(builder, reg, sp_offset);
+    else
         ju_define_rule(builder, reg, JU_RULE_OFFSET, sp_offset - builder->state.depth);
 }
 
+void ju_emit_save_in_frame(ju_builder *builder, size_t at, ju_reg reg, int64_t fp_offset) {
+    if (!ju_begin_register_step(builder, at, reg) || !ju_check_distance(builder, fp_offset))
+        return;
+    if (ju_is_realigned(builder) && ju_realigned_save_in_frame(builder, reg, fp_offset))
+        return;
+    ju_forget_realigned_slot(builder, reg);
+    if (check_frame_pointer(builder, "for the save"))
+        ju_define_rule(builder, reg, JU_RULE_OFFSET, fp_offset - builder->state.cfa_offset);
+}
+
 void ju_emit_restore(ju_builder *builder, size_t at, ju_reg reg) {
-    if (begin_register_step(builder, at, reg))
+    if (!ju_begin_register_step(builder, at, reg))
+        return;
+    if (ju_is_realigned(builder))
+        ju_realigned_restore(builder, reg);
+    else
         release_register(builder, reg);
 }
 

@@ -1,14 +1,22 @@
-/* Raw call frame rules. */
+/* The public calls that state DWARF rules directly, and those that remember and restore them. */
 #include "emit/rules.h"
 
+#include "emit/realign.h"
+
 void ju_cfi_def_cfa(ju_builder *builder, size_t at, ju_reg reg, int64_t offset) {
-    if (ju_advance_to(builder, at) && ju_check_register(builder, reg))
-        ju_define_cfa(builder, reg, offset);
+    if (!ju_begin_register_step(builder, at, reg))
+        return;
+    if (reg == builder->cpu->sp)
+        ju_end_realignment(builder);
+    else
+        ju_forget_realigned_slot(builder, JU_CFA_COLUMN);
+    ju_define_cfa(builder, reg, offset);
 }
 
 void ju_cfi_rule(ju_builder *builder, size_t at, ju_reg reg, ju_rule_kind kind, int64_t operand) {
-    if (!ju_advance_to(builder, at) || !ju_check_register(builder, reg))
+    if (!ju_begin_register_step(builder, at, reg))
         return;
+    ju_forget_realigned_slot(builder, reg);
     if ((unsigned)kind > JU_RULE_REGISTER)
         JU_REFUSE(builder, JU_ERR_ARGUMENT, "rule kind %d is not one for ju_cfi_rule", (int)kind);
     else if (kind != JU_RULE_REGISTER ||
@@ -32,14 +40,16 @@ void ju_cfi_def_cfa_expression(ju_builder *builder, size_t at, const void *expre
                                size_t size) {
     if (!ju_advance_to(builder, at))
         return;
+    ju_forget_realigned_slot(builder, JU_CFA_COLUMN);
     define_expression(builder, NULL, JU_RULE_VAL_EXPRESSION, expression, size);
     builder->state.cfa_register = JU_MAX_REGISTERS;
 }
 
 void ju_cfi_expression(ju_builder *builder, size_t at, ju_reg reg, ju_rule_kind kind,
                        const void *expression, size_t size) {
-    if (!ju_advance_to(builder, at) || !ju_check_register(builder, reg))
+    if (!ju_begin_register_step(builder, at, reg))
         return;
+    ju_forget_realigned_slot(builder, reg);
     if (kind != JU_RULE_EXPRESSION && kind != JU_RULE_VAL_EXPRESSION)
         JU_REFUSE(builder, JU_ERR_ARGUMENT, "rule kind %d has no expression", (int)kind);
     else

@@ -1,4 +1,5 @@
-/* Rules at the current offset, checked and tracked: what every describing call comes down to. */
+/* Checks a rule, encodes it at the current offset and updates the builder's state to match. Every
+ * public call that describes a frame is built from these. */
 #ifndef JU_EMIT_RULES_H
 #define JU_EMIT_RULES_H
 
@@ -28,11 +29,30 @@ JU_INLINE bool ju_advance_to(ju_builder *builder, size_t at) {
     ju_put_advance(&builder->program, (uint32_t)(at - location) >> __builtin_ctz(unit));
     ju_depth_mark *mark = ju_put_space(&builder->depths, sizeof *mark);
     if (mark)
-        *mark = (ju_depth_mark){(uint32_t)at, builder->state.depth};
+        *mark = (ju_depth_mark){(uint32_t)at, builder->state.realignment, builder->state.depth};
     builder->function.location = (uint32_t)at;
     return true;
 }
 
+JU_INLINE bool ju_begin_register_step(ju_builder *builder, size_t at, ju_reg reg) {
+    return ju_advance_to(builder, at) && ju_check_register(builder, reg);
+}
+
+JU_INLINE bool ju_check_distance(ju_builder *builder, int64_t distance) {
+    return distance == (int32_t)distance ||
+           JU_REFUSE(builder, JU_ERR_LIMIT, "stack distance %" PRId64 " does not fit in 32 bits",
+                     distance);
+}
+
+/* Whether `reg` holds a value that the caller needs back, and that has no slot yet. */
+JU_INLINE bool ju_push_would_save(const ju_builder *builder, ju_reg reg) {
+    const ju_cpu *cpu = builder->cpu;
+    bool preserved = ju_set_has(&cpu->callee_saved, reg) ||
+                     (reg == cpu->return_column && !cpu->call_pushes_return_address);
+    return preserved && !ju_set_has(&builder->state.saved, reg);
+}
+
+/* A `factored` offset is encoded in units of the data alignment, so it must divide by that. */
 JU_INLINE bool ju_check_frame_offset(ju_builder *builder, ju_reg reg, int64_t offset,
                                      bool factored) {
     const char *name = builder->cpu->register_names[reg];

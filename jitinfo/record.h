@@ -34,6 +34,7 @@ enum {
     JU_RECORD_MOVING = 1 << 6,     /* new code may overlap it for now */
     JU_RECORD_CALLED = 1 << 12,    /* a fragment that begins a funclet */
     JU_RECORD_PADDED = 1 << 13,    /* JU_BATCH_PADDED */
+    JU_RECORD_NO_RULES = 1 << 15,  /* ju_set_no_rules: its FDE only stops other unwinders */
     JU_RECORD_FRAGMENT_SHIFT = 16  /* the fragment's number is above this */
 };
 

@@ -54,6 +54,8 @@ ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const c
         flags |= JU_RECORD_DISPATCHED;
         builder->frame.cie.personality.value = (uintptr_t)ju_personality;
     }
+    if (builder->function.has_no_rules)
+        flags |= JU_RECORD_NO_RULES;
     *id = 0;
     for (uint32_t number = 0; number < ju_fragment_count(builder); number++) {
         const ju_fragment *fragment = ju_fragment_at(builder, number);

@@ -364,6 +364,7 @@ ju_status ju_describe_remote_function(ju_remote *remote, const ju_remote_functio
     uint64_t flags =
         ju_remote_uint(remote, record + root->head.record_flags, sizeof(uint32_t), &status);
     code->flags = flags & JU_RECORD_DISPATCHED ? JU_STEP_DISPATCHED : 0;
+    code->has_no_rules = flags & JU_RECORD_NO_RULES;
     bool is_needed =
         head.lists[JU_LIST_VALUES].count || (detail && function->kind == JU_FUNCTION_FUNCLET);
     if (status || !is_needed || (status = copy_walked_detail(remote, detail, &head)))

@@ -10,6 +10,7 @@ static ju_status find_jit_code(uintptr_t address, ju_code *code) {
     code->stamp = code->function.id;
     code->detail = JU_ACQUIRE(record->detail);
     code->flags = JU_LOAD(record->flags) & JU_RECORD_DISPATCHED ? JU_STEP_DISPATCHED : 0;
+    code->has_no_rules = JU_LOAD(record->flags) & JU_RECORD_NO_RULES;
     ju_status status = ju_decode_record(record, code->stamp, &code->fde);
     bool gone = status == JU_ERR_STALE || (!status && address - code->fde.start >= code->fde.size);
     return gone ? JU_ERR_NO_UNWIND_INFO : status;
@@ -34,6 +35,7 @@ ju_status ju_find_code(const ju_walk *walk, uint64_t address, ju_code *code) {
     code->witness = NULL;
     code->stamp = 0;
     code->flags = 0;
+    code->has_no_rules = false;
     if (walk->space)
         return walk->space->find_code(walk->space, address, code);
     return find_native_code((uintptr_t)address, code);
@@ -70,7 +72,7 @@ ju_status ju_find_row(const ju_walk *walk, ju_code *code, ju_row *row) {
                        find_plt_row(walk, code, row)
                    ? JU_OK
                    : status;
-    status = ju_row_at(&code->fde, address, row, NULL);
+    status = code->has_no_rules ? JU_ERR_NO_UNWIND_INFO : ju_row_at(&code->fde, address, row, NULL);
     /* A wild pc can be in a function that another thread is removing. */
     if (!walk->space && code->function.id &&
         !ju_record_still_is(code->function.internal, code->function.id))
@@ -184,6 +186,8 @@ ju_status ju_locate_rule(ju_walk *walk, bool cached) {
         ju_compact_row(walk->cpu, &code.fde, &row, rule, &walk->full);
         if (!walk->space && (rule->flags & JU_STEP_DISPATCHED))
             summarise_clauses(&code, address, rule, &walk->full);
+    } else if (code.has_no_rules) {
+        rule->flags = (uint16_t)(code.function.kind | JU_STEP_NEEDS_MORE);
     } else if (lost && is_at_fibre_exit(walk, &code)) {
         rule->flags |= JU_STEP_OUTERMOST;
         status = JU_OK;

@@ -16,7 +16,8 @@ typedef struct ju_code {
     /* How its rules may be cached (cache.h C3): not at all if `witness` is NULL. */
     const _Atomic uint64_t *witness;
     uint64_t stamp;
-    unsigned flags; /* JU_STEP_DISPATCHED and JU_STEP_UNLOADABLE */
+    unsigned flags;    /* JU_STEP_DISPATCHED and JU_STEP_UNLOADABLE */
+    bool has_no_rules; /* JU_RECORD_NO_RULES */
 } ju_code;
 
 /* Another process. The walker trusts none of its memory. */

@@ -100,5 +100,10 @@ JU_API ju_arch ju_host_arch(void);
  */
 JU_API const char *ju_register_name(ju_arch arch, ju_reg reg);
 
+/* The integer register that instructions encode as `number`, which is what assemblers call its id.
+ * On x86-64 that is not its DWARF number: rbp is 5 in instructions and 6 here. JU_MAX_REGISTERS,
+ * which a builder refuses, if there is none. Threads: any. Signals: safe. */
+JU_API ju_reg ju_hardware_register(ju_arch arch, unsigned number);
+
 JU_END_DECLS
 #endif

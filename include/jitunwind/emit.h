@@ -39,7 +39,8 @@ JU_API void ju_emit_pop(ju_builder *builder, size_t at, ju_reg reg);
 /* `delta` is added to the stack pointer: negative in a prologue. */
 JU_API void ju_emit_adjust_stack(ju_builder *builder, size_t at, int64_t delta);
 
-/* `reg` = sp + `sp_offset`, and the frame is found through it from now on. */
+/* `reg` = sp + `sp_offset`, and the frame is found through it from now on. Calls must preserve it.
+ */
 JU_API void ju_emit_set_frame_pointer(ju_builder *builder, size_t at, ju_reg reg,
                                       int64_t sp_offset);
 
@@ -51,6 +52,9 @@ JU_API void ju_emit_leave_frame_pointer(ju_builder *builder, size_t at, int64_t 
 JU_API void ju_emit_save(ju_builder *builder, size_t at, ju_reg reg, int64_t sp_offset);
 JU_API void ju_emit_restore(ju_builder *builder, size_t at, ju_reg reg);
 
+/* `reg` is stored at the frame pointer + `fp_offset`. */
+JU_API void ju_emit_save_in_frame(ju_builder *builder, size_t at, ju_reg reg, int64_t fp_offset);
+
 /* Bracket an epilogue that has code after it. */
 JU_API void ju_emit_remember_state(ju_builder *builder, size_t at);
 JU_API void ju_emit_restore_state(ju_builder *builder, size_t at);
@@ -60,6 +64,26 @@ typedef enum ju_signing_key { JU_KEY_A, JU_KEY_B } ju_signing_key;
 /* AArch64: the return address has been signed, or authenticated. One key for each function. */
 JU_API void ju_emit_sign_return_address(ju_builder *builder, size_t at, ju_signing_key key);
 JU_API void ju_emit_authenticate_return_address(ju_builder *builder, size_t at);
+
+/* ---- Realigned stacks. The calls above keep working, and the builder writes the expressions. ----
+ */
+
+/* sp moves by an amount that is known only at run time, as in `and rsp, -32`. A frame pointer or a
+ * copy of sp must have been set. Describe every later move of sp, as later saves are found through
+ * it, unless you set another frame pointer; that one is then the first to leave. */
+JU_API void ju_emit_realign_stack(ju_builder *builder, size_t at);
+
+/* `reg` = sp + `sp_offset`, before a realignment. It acts as the frame pointer, but may be a
+ * register that calls destroy, if it is saved before the first call. */
+JU_API void ju_emit_copy_stack_pointer(ju_builder *builder, size_t at, ju_reg reg,
+                                       int64_t sp_offset);
+
+/* After a realignment, the copy is stored at sp + `sp_offset`, which frees its register. */
+JU_API void ju_emit_save_stack_pointer(ju_builder *builder, size_t at, int64_t sp_offset);
+
+/* The saved copy is loaded into `reg`. If that is sp itself, the realignment is over; otherwise
+ * ju_emit_leave_frame_pointer ends it. */
+JU_API void ju_emit_reload_stack_pointer(ju_builder *builder, size_t at, ju_reg reg);
 
 /* ---- Raw rules. Offsets are in bytes; the builder picks the shortest encoding. ---- */
 
@@ -127,6 +151,11 @@ JU_API void ju_set_runtime(ju_builder *builder, const struct ju_runtime *runtime
 /* The caller's own personality routine handles exceptions here, and clauses only inform. `lsda` may
  * be 0 and is borrowed. Both are addresses on the target. */
 JU_API void ju_set_personality(ju_builder *builder, uint64_t personality, uint64_t lsda);
+
+/* Nothing is known of the function's frame, so it has only a name and perhaps lines. A walk names
+ * it and then fails with JU_ERR_NO_UNWIND_INFO, unless a transition record leads on. Other
+ * unwinders and debuggers end the stack there, and no exception can pass. */
+JU_API void ju_set_no_rules(ju_builder *builder);
 
 /* The frame's caller was interrupted, so its pc is exact. */
 JU_API void ju_set_signal_frame(ju_builder *builder);

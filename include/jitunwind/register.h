@@ -72,7 +72,7 @@ JU_API void ju_retire_unwinder(ju_frame_registrar *add);
 /* Under -static-libgcc a module throws with a hidden unwinder of its own, so each file that
  * includes this header hands over the one it is linked with. Define JU_NO_HANDOVER to leave that
  * out, as a file must that reaches us only through dlopen. */
-#ifndef JU_NO_HANDOVER
+#if defined(__GNUC__) && !defined(JU_NO_HANDOVER)
 void ju_linked_register_frame(void *table) __asm__("__register_frame");
 void ju_linked_deregister_frame(void *table) __asm__("__deregister_frame");
 void ju_linked_find_fde(void) __asm__("_Unwind_Find_FDE");

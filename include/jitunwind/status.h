@@ -10,10 +10,15 @@
 #include <stdint.h>
 
 /* noplt saves each call a jump, and binds it at load time rather than in some signal handler. */
-#if !defined(JU_API) && __has_attribute(noplt)
+#if !defined(JU_API) && defined(__has_attribute)
+#if __has_attribute(noplt)
 #define JU_API __attribute__((visibility("default"), noplt))
-#elif !defined(JU_API)
+#endif
+#endif
+#if !defined(JU_API) && defined(__GNUC__)
 #define JU_API __attribute__((visibility("default")))
+#elif !defined(JU_API)
+#define JU_API
 #endif
 
 #ifdef __cplusplus

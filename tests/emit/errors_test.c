@@ -79,6 +79,54 @@ static void wrong_rules_are_refused(void **state) {
     REFUSED(ju_emit_sign_return_address(builder, 12, JU_KEY_B), "key changes at offset 12");
 }
 
+static void realign_with_frame_pointer(void) {
+    ju_emit_push(builder, 1, JU_X64_RBP);
+    ju_emit_set_frame_pointer(builder, 4, JU_X64_RBP, 0);
+    ju_emit_realign_stack(builder, 8);
+}
+
+static void impossible_frames_are_refused(void **state) {
+    (void)state;
+    begin_section(JU_ARCH_X86_64);
+    REFUSED(ju_emit_set_frame_pointer(builder, 1, 5, 0),
+            "number for rbp, convert it with ju_hardware_register");
+    REFUSED(ju_emit_set_frame_pointer(builder, 1, JU_X64_R10, 0), "r10 is not callee-saved");
+    REFUSED(ju_emit_save_in_frame(builder, 1, JU_X64_RBX, -8), "no frame pointer for the save");
+    REFUSED(ju_emit_realign_stack(builder, 1), "no register holds its old value");
+    REFUSED(ju_emit_save_stack_pointer(builder, 1, 0), "from before a realignment");
+    realign_with_frame_pointer();
+    REFUSED(ju_emit_reload_stack_pointer(builder, 9, JU_X64_RSP), "no copy of sp was saved");
+    realign_with_frame_pointer();
+    REFUSED(ju_emit_pop(builder, 9, JU_X64_RBP), "sp is still realigned");
+    realign_with_frame_pointer();
+    REFUSED(ju_emit_copy_stack_pointer(builder, 9, JU_X64_RAX, 0), "after it was realigned");
+    realign_with_frame_pointer();
+    REFUSED(ju_emit_set_frame_pointer(builder, 9, JU_X64_RBP, 0), "only copy of the old sp");
+    realign_with_frame_pointer();
+    ju_emit_push(builder, 9, JU_X64_RBX);
+    REFUSED(ju_emit_realign_stack(builder, 13), "realigned again");
+    ju_set_no_rules(builder);
+    REFUSED(ju_emit_push(builder, 1, JU_X64_RBX), "after ju_set_no_rules");
+    ju_set_no_rules(builder);
+    REFUSED(ju_add_catch(builder, 0, 1, 2, NULL), "after ju_set_no_rules");
+    ju_cfi_def_cfa(builder, 1, JU_X64_RDI, 16);
+    encode_at(CODE, 4);
+}
+
+static void hardware_numbers_are_converted_or_refused(void **state) {
+    (void)state;
+    static const char *const names[] = {"rax", "rcx", "rdx", "rbx", "rsp",
+                                        "rbp", "rsi", "rdi", "r8",  "r9"};
+    for (unsigned i = 0; i < SAMPLE_COUNT(names); i++)
+        assert_string_equal(
+            ju_register_name(JU_ARCH_X86_64, ju_hardware_register(JU_ARCH_X86_64, i)), names[i]);
+    assert_int_equal(ju_hardware_register(JU_ARCH_I386, 5), JU_X86_EBP);
+    assert_int_equal(ju_hardware_register(JU_ARCH_I386, 8), JU_MAX_REGISTERS);
+    assert_int_equal(ju_hardware_register(JU_ARCH_AARCH64, 31), JU_A64_SP);
+    begin_section(JU_ARCH_X86_64);
+    REFUSED(ju_emit_push(builder, 1, ju_hardware_register(JU_ARCH_X86_64, 16)), "unknown register");
+}
+
 static void wrong_places_are_refused(void **state) {
     (void)state;
     begin_section(JU_ARCH_X86_64);
@@ -195,6 +243,8 @@ int main(void) {
         cmocka_unit_test(the_first_error_sticks),
         cmocka_unit_test(a_null_builder_or_encoder_counts_as_no_memory),
         cmocka_unit_test(wrong_rules_are_refused),
+        cmocka_unit_test(impossible_frames_are_refused),
+        cmocka_unit_test(hardware_numbers_are_converted_or_refused),
         cmocka_unit_test(wrong_places_are_refused),
         cmocka_unit_test(wrong_clauses_and_details_are_refused),
         cmocka_unit_test(numbers_past_their_limits_are_refused),

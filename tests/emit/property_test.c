@@ -196,9 +196,32 @@ static void prologues_and_epilogues_find_the_cfa_and_each_saved_register(void **
     }
 }
 
+/* At this size, running the hot part's rules again for each cold part would take minutes. */
+static void the_most_cold_parts_take_their_rules_in_any_order(void **state) {
+    (void)state;
+    enum { HOT_SIZE = 1 << 19, PARTS = JU_MAX_FRAGMENTS - 1, STRIDE = 40503 };
+    begin_section(JU_ARCH_X86_64);
+    for (size_t at = 1; at < HOT_SIZE; at++)
+        ju_emit_adjust_stack(builder, at, -8);
+    for (uint64_t i = 0; i < PARTS; i++)
+        ju_begin_fragment(builder, (size_t)(HOT_SIZE + i), (size_t)(i * STRIDE % HOT_SIZE));
+    encode_at(CODE, HOT_SIZE + PARTS);
+    ju_section section = ju_encoder_section(encoder);
+    size_t cursor = 0;
+    ju_fde fde;
+    assert_int_equal(ju_next_fde(&section, &cursor, &fde, NULL), JU_OK);
+    for (uint64_t i = 0; i < PARTS; i++) {
+        ju_row row;
+        assert_int_equal(ju_next_fde(&section, &cursor, &fde, NULL), JU_OK);
+        assert_int_equal(ju_row_at(&fde, fde.start, &row, NULL), JU_OK);
+        assert_int_equal(row.cfa_offset, 8 + 8 * (i * STRIDE % HOT_SIZE));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(raw_rules_decode_to_what_was_described),
+        cmocka_unit_test(the_most_cold_parts_take_their_rules_in_any_order),
         cmocka_unit_test(prologues_and_epilogues_find_the_cfa_and_each_saved_register),
     };
     return cmocka_run_group_tests(tests, NULL, end_section);

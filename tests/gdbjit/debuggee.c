@@ -129,6 +129,13 @@ static void odd_name(void) {
     run(compile("two\nlines \"caf\xc3\xa9\"", (uintptr_t)checkpoint, "my script.toy", 1));
 }
 
+static void name_only(void) {
+    write_function((uintptr_t)checkpoint, NULL, 1);
+    ju_builder_reset(g->builder);
+    ju_set_no_rules(g->builder);
+    run(gen_register(g, &arena, "opaque"));
+}
+
 /* What an unmodified JIT does. */
 static void foreign(void) {
     ju_encoder *encoder = ju_encoder_new();
@@ -205,7 +212,7 @@ int main(int argc, char **argv) {
         {"three", three},     {"removal", removal},     {"replacement", replacement},
         {"move", move},       {"fragments", fragments}, {"odd_name", odd_name},
         {"foreign", foreign}, {"many", many},           {"wait_inside", wait_inside},
-        {"locked", locked},   {"two_jits", two_jits},
+        {"locked", locked},   {"two_jits", two_jits},   {"name_only", name_only},
     };
     require(ju_set_allocator(&(ju_allocator){.allocate = allocate, .release = release}) == JU_OK);
     arena = gen_arena_new(1 << 22, 0);

@@ -156,6 +156,10 @@ class Gdb(Checks):
         expected = ["whole.part1 script.toy:9", "whole script.toy:5"]
         self.assert_traces(self.at_checkpoint("fragments"), expected)
 
+    def test_backtrace_ends_at_a_function_that_has_only_a_name(self) -> None:
+        output = self.at_checkpoint("name_only")
+        self.assertEqual(self.debugger.traces(output), [["checkpoint", "opaque"]], output)
+
     def test_odd_name_stays_one_name(self) -> None:
         expected = 'two\\x0alines "café" my script.toy:3'
         self.assert_traces(self.at_checkpoint("odd_name"), [expected])

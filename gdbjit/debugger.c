@@ -1,3 +1,5 @@
+/* Decides what debuggers get for each batch: the ELF object that came with it, a place in the
+ * images that we build, or nothing. */
 #include "gdbjit/debugger.h"
 
 #include "arch/host.h"
@@ -15,7 +17,7 @@ struct ju_debug_object {
     uint8_t elf[];
 };
 
-static ju_map debug_objects; /* by their batches' first records */
+static ju_map debug_objects; /* The key is the index of the batch's first record. */
 
 ju_status ju_new_debug_object(const void *elf, size_t size, ju_debug_object **object) {
     ElfW(Ehdr) header;
@@ -48,14 +50,22 @@ static ju_debug_object *debug_object_of(uint32_t first) {
     return ju_pointer(ju_map_next(&debug_objects, first, &probes));
 }
 
-/* Shows the batch's object, or else appends its records that are not shown to `missing`. */
-static ju_status gather_batch(uint32_t first, ju_writer *missing) {
+/* Lists the batch's object if it has one. Otherwise appends to `missing` its records that are not
+ * shown yet. `foreign` says which kind of batch to show. */
+static ju_status gather_batch(uint32_t first, bool foreign, ju_writer *missing) {
+    bool is_foreign = JU_LOAD(ju_used_record(first)->flags) & JU_RECORD_FOREIGN;
+    if (foreign && !is_foreign)
+        return JU_OK;
     ju_debug_object *object = debug_object_of(first);
+    /* Foreign code that we leave out may be in an image that its own JIT has listed. */
+    bool is_described_elsewhere = object || is_foreign != foreign;
     JU_EACH_RECORD (record, ju_record_at(first)) {
-        ju_status status = object ? ju_atlas_avoid(record) : JU_OK;
+        if (ju_atlas_has(record))
+            continue;
+        ju_status status = is_described_elsewhere ? ju_atlas_avoid(record) : JU_OK;
         if (status)
             return status;
-        if (!object && !ju_atlas_has(record))
+        if (!is_described_elsewhere)
             ju_put_uint(missing, (uintptr_t)record, sizeof(uintptr_t));
     }
     if (object)
@@ -63,13 +73,13 @@ static ju_status gather_batch(uint32_t first, ju_writer *missing) {
     return missing->failed ? ju_fail_memory() : JU_OK;
 }
 
-/* The batches that begin from `first` to `last`. */
-static ju_status show_batches(uint32_t first, uint32_t last) {
+/* Shows the batches whose first records have indexes from `first` to `last`. */
+static ju_status show_batches(uint32_t first, uint32_t last, bool foreign) {
     ju_writer missing = {0};
     ju_status status = JU_OK;
     for (uint32_t index = first; index <= last && !status; index++)
         if (ju_begins_live_batch(index))
-            status = gather_batch(index, &missing);
+            status = gather_batch(index, foreign, &missing);
     if (status == JU_OK)
         status = ju_atlas_add(JU_ITEMS(missing, const ju_record *),
                               JU_ITEM_COUNT(missing, const ju_record *));
@@ -78,11 +88,19 @@ static ju_status show_batches(uint32_t first, uint32_t last) {
 }
 
 ju_status ju_debugger_show(uint32_t first) {
-    return show_batches(first, first);
+    return show_batches(first, first, false);
 }
 
 ju_status ju_debugger_show_all(void) {
-    return show_batches(1, JU_LOAD(ju_records.end));
+    return show_batches(1, JU_LOAD(ju_records.end), false);
+}
+
+ju_status ju_debugger_show_foreign(uint32_t first) {
+    return show_batches(first, first, true);
+}
+
+ju_status ju_debugger_show_all_foreign(void) {
+    return show_batches(1, JU_LOAD(ju_records.end), true);
 }
 
 void ju_debugger_hide(uint32_t first) {

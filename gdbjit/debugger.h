@@ -1,22 +1,26 @@
-/* Showing batches to debuggers. `first` is the index of a batch's first record. Callers hold the
- * lock, but to make and free an object that no batch has adopted. */
+/* Showing batches of functions to debuggers. `first` is the index of a batch's first record.
+ * Callers hold the library's lock, except to make or free an object that no batch has adopted. */
 #ifndef JU_GDBJIT_DEBUGGER_H
 #define JU_GDBJIT_DEBUGGER_H
 
 #include "jitinfo/record.h"
 
+/* These show one batch, or every live one that is not yet shown. They leave out foreign batches,
+ * which are those that the accelerator has taken from __register_frame. */
 ju_status ju_debugger_show(uint32_t first);
-
-/* Shows whatever is live and not yet shown. */
 ju_status ju_debugger_show_all(void);
 
-/* Also frees the batch's object, whether or not anything is shown. Needs no memory. */
+/* These do the same for foreign batches alone. */
+ju_status ju_debugger_show_foreign(uint32_t first);
+ju_status ju_debugger_show_all_foreign(void);
+
+/* Hides the batch if it is shown, and frees its object if it has one. It needs no memory. */
 void ju_debugger_hide(uint32_t first);
 
-/* Objects stay with their batches. */
+/* Hides everything. Batches keep their objects, so that they can be shown again. */
 void ju_debugger_hide_all(void);
 
-/* Frees what is left when no function is. */
+/* Frees our own bookkeeping, once no function is registered. */
 void ju_debugger_forget(void);
 
 /* A copy of a ready-made ELF file, which stands in for our own description of a batch. */
@@ -25,7 +29,7 @@ typedef struct ju_debug_object ju_debug_object;
 ju_status ju_new_debug_object(const void *elf, size_t size, ju_debug_object **object);
 void ju_free_debug_object(ju_debug_object *object);
 
-/* Before the batch is shown. On failure the object is still the caller's. */
+/* Gives the object to a batch that is not yet shown. On failure the caller still owns it. */
 ju_status ju_adopt_debug_object(uint32_t first, ju_debug_object *object);
 
 #endif

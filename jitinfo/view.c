@@ -1,6 +1,8 @@
+/* Puts the name, the rules and the lines of a record in the form that tools are given. */
 #include "jitinfo/view.h"
 
 #include "base/text.h"
+#include "jitunwind/decode.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,10 +25,23 @@ void ju_put_label(ju_writer *out, const ju_record *record) {
     ju_put_label_of(out, JU_LOAD(record->name), JU_LOAD(record->start), ju_fragment_number(record));
 }
 
+static bool check_row_has_cfa(void *all_have_cfa, const ju_row *row) {
+    return *(bool *)all_have_cfa = row->cfa_kind != JU_RULE_UNSPECIFIED;
+}
+
+/* LuaJIT registers an FDE that only names a personality routine. gdb 13 dies of an internal error
+ * when it unwinds by such a one. */
+static ju_status require_cfa(const ju_fde *frame) {
+    bool all_have_cfa = true;
+    ju_status status = ju_each_row(frame, check_row_has_cfa, &all_have_cfa, NULL);
+    return status || all_have_cfa ? status : JU_ERR_NO_UNWIND_INFO;
+}
+
 ju_status ju_view_frame(const ju_record *record, ju_writer *programs, ju_fde *frame) {
     ju_writer_clear(programs);
     ju_status status = ju_decode_record(record, JU_LOAD(record->id), frame);
-    if (status || (status = ju_detach_programs(programs, frame, NULL)))
+    if (status || (status = require_cfa(frame)) ||
+        (status = ju_detach_programs(programs, frame, NULL)))
         return status;
     frame->cie.personality = frame->lsda = (ju_encoded_pointer){0};
     return programs->failed ? JU_ERR_MEMORY : JU_OK;

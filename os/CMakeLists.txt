@@ -1,7 +1,9 @@
 ju_core_sources(
     objects.c
+    load_order.c
     probe.c
     stack.c
     stop.c
     tracee.c
+    tracer.c
 )

@@ -1,3 +1,4 @@
+/* Creating and writing the jitdump file, so that a failed write leaves only whole records. */
 #include "perfjit/file.h"
 
 #include "os/probe.h"
@@ -13,10 +14,9 @@ static bool spell_perf_path(char path[PATH_MAX], const char *directory, const ju
     return snprintf(path, PATH_MAX, "%s/%s", directory, file->name) < PATH_MAX;
 }
 
-ju_status ju_create_perf_file(ju_perf_file *file, const char *directory, const char *prefix,
-                              const char *suffix) {
+ju_status ju_create_perf_file(ju_perf_file *file, const char *directory) {
     char path[PATH_MAX];
-    (void)snprintf(file->name, sizeof file->name, "%s%d%s", prefix, (int)getpid(), suffix);
+    (void)snprintf(file->name, sizeof file->name, "jit-%d.dump", (int)getpid());
     if (!spell_perf_path(path, directory, file))
         return ju_fail(JU_ERR_LIMIT, "the path of %s is too long", file->name);
     file->descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC | O_LARGEFILE, 0600);
@@ -30,7 +30,7 @@ ju_status ju_create_perf_file(ju_perf_file *file, const char *directory, const c
     return JU_OK;
 }
 
-/* A short write is tried again, which gives its cause. */
+/* After a short write the rest is tried again, which either works or sets errno to the cause. */
 static bool write_both_parts(const ju_perf_file *file, struct iovec parts[2]) {
     for (uint64_t at = file->size; parts[0].iov_len || parts[1].iov_len;) {
         ssize_t written = pwritev64(file->descriptor, parts, 2, (off64_t)at);

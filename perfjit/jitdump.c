@@ -1,8 +1,9 @@
-/* jit-<pid>.dump, from which `perf inject --jit` makes an ELF file for each piece of code.
+/* Writes jit-<pid>.dump, from which `perf inject --jit` makes an ELF file for each piece of code.
  *
- * Lines and unwind rules belong to the next load, so a piece's records go out in one write. There
- * is no record for removal: a later load at the same address takes over. A move is a new load too,
- * since the format's own record for that loses the rules. */
+ * perf attaches records of lines and unwind rules to the next JIT_CODE_LOAD record, so all of a
+ * piece's records go out in one write. The format has no record for removal: a later load at the
+ * same address takes over. A move is written as a new load too, since JIT_CODE_MOVE loses the
+ * rules. */
 #include "arch/host.h"
 #include "base/dwarf_constants.h"
 #include "jitinfo/table.h"
@@ -32,11 +33,12 @@ static ju_perf_file jitdump_file;
 static void *jitdump_marker;
 static uint64_t jitdump_loads;
 
-/* Fragments of a function that follow each other in memory. They are loaded as one, since there is
- * no room between them for what perf claims. */
+/* A piece is a run of one function's fragments that touch in memory. perf gets them as one load,
+ * since it pretends that a load's unwind rules follow its code, and there is no room between them.
+ */
 typedef struct dump_piece {
     const ju_record *first;
-    const ju_record *end; /* the batch's record after its last, or NULL */
+    const ju_record *end; /* the batch's next record after the piece, or NULL */
     uintptr_t start;
     size_t size;
     uint64_t time;
@@ -88,9 +90,10 @@ ju_status ju_open_jitdump(void) {
     if (jitdump_file.is_open)
         return JU_OK;
     const char *directory = secure_getenv("JITDUMPDIR");
+    /* A perf that unwinds with libdw recognises generated code only by the prefix /tmp/jitted-. */
     if (!directory || !*directory)
         directory = "/tmp";
-    ju_status status = ju_create_perf_file(&jitdump_file, directory, "jit-", ".dump");
+    ju_status status = ju_create_perf_file(&jitdump_file, directory);
     if (status == JU_OK && ((status = write_dump_header()) || (status = mark_jitdump())))
         ju_abandon_perf_file(&jitdump_file, directory);
     return status;
@@ -143,13 +146,15 @@ static ju_status put_dump_lines(ju_writer *out, const dump_piece *piece) {
             put_dump_line(out, JU_LOAD(record->start) + ju_line_offset(&view, i), line, file);
         }
     }
-    put_dump_line(out, piece->start + piece->size, line, file); /* or the last has no length */
+    /* Without an entry at the end of the code, perf gives the last line no length. */
+    put_dump_line(out, piece->start + piece->size, line, file);
     end_dump_record(out, start, 0);
     return JU_OK;
 }
 
 /* Encodes .eh_frame and then .eh_frame_hdr as if they stood `distance` bytes after the code's
- * start, as perf takes them to. Returns the size of the second, or 0 if the rules do not decode. */
+ * start, where perf assumes them to be. Returns the size of .eh_frame_hdr, or 0 if the piece has no
+ * usable rules. */
 static size_t encode_dump_unwind(dump_buffers *buffers, const dump_piece *piece, size_t distance) {
     ju_writer *out = &buffers->unwind;
     ju_writer *table = &buffers->search_table;
@@ -182,8 +187,8 @@ static size_t encode_dump_unwind(dump_buffers *buffers, const dump_piece *piece,
     return out->size - header;
 }
 
-/* perf gives the bytes after the code to its rules, and takes them from any function that is there.
- * So where there is one, the rules are left out and both keep their names. */
+/* perf assigns the addresses after the code to its rules, and a function that lies there loses its
+ * name. So if there is such a function, the rules are left out and both keep their names. */
 static void put_dump_unwind(dump_buffers *buffers, const dump_piece *piece) {
     ju_writer *out = &buffers->records;
     size_t distance = ju_align_up(piece->size, JITDUMP_ALIGNMENT);
@@ -205,7 +210,7 @@ static void put_dump_unwind(dump_buffers *buffers, const dump_piece *piece) {
 }
 
 size_t ju_jitdump_padding(const ju_builder *builder) {
-    /* The most that ju_put_cie and ju_put_fde add to a program, with padding; and the rest. */
+    /* CIE and FDE are the most bytes that ju_put_cie and ju_put_fde add to a program. */
     enum { CIE = 27, FDE = 24, TABLE_ENTRY = 8, TERMINATOR = 4, TABLE_HEADER = 12 };
     size_t each = CIE + builder->frame.cie.program.size + FDE + TABLE_ENTRY;
     return JITDUMP_ALIGNMENT - 1 + ju_fragment_count(builder) * each + builder->program.size +

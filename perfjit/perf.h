@@ -1,7 +1,7 @@
-/* The two files that perf reads. Callers hold the lock.
+/* The two files that perf reads. Callers hold the library's lock.
  *
  * Opening an open file does nothing. `first` is the index of a live batch's first record. Only a
- * forked child closes a file, since it could not be created again. */
+ * forked child closes the files, since one process cannot create its jitdump twice. */
 #ifndef JU_PERFJIT_PERF_H
 #define JU_PERFJIT_PERF_H
 
@@ -15,7 +15,8 @@ ju_status ju_open_jitdump(void);
 ju_status ju_write_jitdump(uint32_t first);
 void ju_close_jitdump(void);
 
-/* At least what perf will claim after any fragment of the builder's function. Needs no lock. */
+/* An upper bound on the bytes that perf will assign to unwind rules after any fragment of the
+ * builder's function. It needs no lock. */
 size_t ju_jitdump_padding(const ju_builder *builder);
 
 #endif

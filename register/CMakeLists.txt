@@ -4,5 +4,7 @@ ju_core_sources(
     prepare.c
     publish.c
     register.c
+    settings.c
     tools.c
+    verbose.c
 )

@@ -1,56 +1,86 @@
-/* The switches of the tools. One that the environment, a fork or a debugger's prompt has left
- * switched on but not started starts with the next registration. So a process that generates no
- * code creates no file, and ju_set_allocator can still come first. */
+/* Switching debuggers and perf on and off, and passing batches to those that are on.
+ *
+ * A tool is "switched on" when it is wanted, and "started" once it has opened its file and has been
+ * shown the live functions. One that JITUNWIND switches on starts only with the next registration.
+ * So a process that generates no code creates no file, and ju_set_allocator can still come first.
+ */
 #include "register/tools.h"
 
 #include "base/lock.h"
 #include "gdbjit/list.h"
 #include "jitunwind/tools.h"
+#include "os/tracer.h"
 #include "perfjit/perf.h"
 #include "register/prepare.h"
 #include "register/publish.h"
+#include "register/settings.h"
+#include "register/verbose.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
+
+/* The bits of ju_tool_switches are the public JU_TOOL_ ones and these three. */
+enum {
+    /* Debuggers also get the code that other JITs have given to __register_frame. Such a JIT may
+     * describe its code itself, with better names than ours, so this is only done on request. */
+    SWITCH_FOREIGN_CODE = 1 << 16,
+    SWITCH_HAS_OBJECTS = 1 << 17, /* Some batch has had a debug object, which removal must free. */
+    SWITCH_COUNTING = 1 << 18     /* Batches are counted for JITUNWIND=verbose. */
+};
 
 enum {
     PERF_TOOLS = JU_TOOL_PERF_MAP | JU_TOOL_JITDUMP,
     DEBUGGER_TOOLS = JU_TOOL_DEBUGGER | JU_TOOL_SHARED_LIST,
     ALL_TOOLS = PERF_TOOLS | DEBUGGER_TOOLS,
-    SWITCH_HAS_OBJECTS = 1 << 16
+    REQUESTED_DEBUGGER = JU_TOOL_DEBUGGER | SWITCH_FOREIGN_CODE
 };
 
-/* Only ju_debug changes it without the lock. */
+/* Only start-up and ju_debug change it without the lock. */
 atomic_uint ju_tool_switches;
 
 static unsigned started_tools;
-static unsigned lagging_tools; /* started, but have missed a function */
+static unsigned lagging_tools;  /* These have started, but have missed a function. */
+static unsigned reported_tools; /* A failure of each of these has been written to stderr. */
 static ju_status tool_failure;
 static char tool_failure_message[JU_MESSAGE_SIZE];
+static uint64_t last_hidden_batch; /* the id of its first record */
 
 typedef struct tool_driver {
     unsigned bit;
-    ju_status (*open)(void); /* or NULL */
+    unsigned setting;        /* the bit in ju_settings that asks for it */
+    const char *word;        /* and that bit's word in JITUNWIND */
+    ju_status (*open)(void); /* NULL if it has no file */
     ju_status (*show)(uint32_t first);
-    ju_status (*show_all)(void); /* or NULL, to show one batch at a time */
+    ju_status (*show_all)(void); /* NULL to call `show` for each batch instead */
 } tool_driver;
 
+/* Foreign code comes first, or the next row would rebuild images to keep clear of it. */
 static const tool_driver tool_drivers[] = {
-    {JU_TOOL_DEBUGGER, NULL, ju_debugger_show, ju_debugger_show_all},
-    {JU_TOOL_PERF_MAP, ju_open_perf_map, ju_write_perf_map, NULL},
-    {JU_TOOL_JITDUMP, ju_open_jitdump, ju_write_jitdump, NULL},
+    {SWITCH_FOREIGN_CODE, JU_TOOL_DEBUGGER, "gdb", NULL, ju_debugger_show_foreign,
+     ju_debugger_show_all_foreign},
+    {JU_TOOL_DEBUGGER, JU_TOOL_DEBUGGER, "gdb", NULL, ju_debugger_show, ju_debugger_show_all},
+    {JU_TOOL_PERF_MAP, JU_TOOL_PERF_MAP, "perfmap", ju_open_perf_map, ju_write_perf_map, NULL},
+    {JU_TOOL_JITDUMP, JU_TOOL_JITDUMP, "jitdump", ju_open_jitdump, ju_write_jitdump, NULL},
 };
 
-/* Keeps the failure that ju_fail has just described, if it is the first. */
-static ju_status note_tool_failure(const tool_driver *tool, ju_status status) {
-    if (status && tool)
-        lagging_tools |= tool->bit;
-    if (status && !tool_failure) {
-        tool_failure = status;
-        (void)snprintf(tool_failure_message, sizeof tool_failure_message, "%s", ju_error_message());
+/* ju_tools_status reports the first failure since it was last called. */
+static void keep_tool_failure(ju_status status, const char *message) {
+    if (tool_failure)
+        return;
+    tool_failure = status;
+    (void)snprintf(tool_failure_message, sizeof tool_failure_message, "%s", message);
+}
+
+/* Returns `status`. If that is a failure, ju_fail has just described it. Whoever named the tool in
+ * JITUNWIND cannot call ju_tools_status, and so is told on stderr, once. */
+static ju_status note_tool_result(const tool_driver *tool, ju_status status) {
+    if (status == JU_OK)
+        return JU_OK;
+    lagging_tools |= tool->bit;
+    keep_tool_failure(status, ju_error_message());
+    if (tool->setting & ju_settings() & ~reported_tools) {
+        reported_tools |= tool->setting;
+        ju_say("%s failed: %s", tool->word, ju_error_message());
     }
     return status;
 }
@@ -71,11 +101,11 @@ static ju_status start_tool(const tool_driver *tool) {
     ju_status status = tool->open ? tool->open() : JU_OK;
     if (status) {
         atomic_fetch_and(&ju_tool_switches, ~tool->bit);
-        return note_tool_failure(NULL, status);
+        return note_tool_result(tool, status);
     }
     started_tools |= tool->bit;
     lagging_tools &= ~tool->bit;
-    return note_tool_failure(tool, show_all_to(tool));
+    return note_tool_result(tool, show_all_to(tool));
 }
 
 static ju_status switch_tools_on(unsigned tools) {
@@ -92,30 +122,38 @@ static ju_status switch_tools_on(unsigned tools) {
 
 void ju_show_to_tools_now(uint32_t first) {
     unsigned switches = JU_LOAD(ju_tool_switches);
+    /* A move hides a batch and at once shows it again. That is no new registration. */
+    const ju_record *record = ju_used_record(first);
+    if ((switches & SWITCH_COUNTING) && JU_LOAD(record->id) != last_hidden_batch)
+        ju_count_batch(record);
     for (const tool_driver *tool = tool_drivers; tool < tool_drivers + JU_COUNT(tool_drivers);
          tool++) {
         if (tool->bit & started_tools)
-            note_tool_failure(tool, tool->show(first));
+            note_tool_result(tool, tool->show(first));
         else if (tool->bit & switches)
             start_tool(tool);
     }
 }
 
+void ju_hide_from_tools_now(uint32_t first) {
+    last_hidden_batch = JU_LOAD(ju_used_record(first)->id);
+    ju_debugger_hide(first);
+}
+
+/* Takes our functions off the list in use. When they are shown again, it is on `next_list`. */
 static void stop_debugger(ju_debug_list next_list) {
-    if (started_tools & JU_TOOL_DEBUGGER)
+    if (started_tools & REQUESTED_DEBUGGER)
         ju_debugger_hide_all();
     ju_use_list(next_list);
-    started_tools &= ~(unsigned)JU_TOOL_DEBUGGER;
+    started_tools &= ~(unsigned)REQUESTED_DEBUGGER;
 }
 
 ju_status ju_enable_tools(unsigned tools) {
     if (tools & ~(unsigned)ALL_TOOLS)
         return ju_fail(JU_ERR_ARGUMENT, "unknown tools %#x", tools & ~(unsigned)ALL_TOOLS);
-    ju_debug_list list = {0};
-    if (tools & JU_TOOL_SHARED_LIST) {
-        tools |= JU_TOOL_DEBUGGER;
-        list = ju_find_shared_list();
-    }
+    if (tools & DEBUGGER_TOOLS)
+        tools |= REQUESTED_DEBUGGER;
+    ju_debug_list list = tools & JU_TOOL_SHARED_LIST ? ju_find_shared_list() : (ju_debug_list){0};
     ju_lock();
     if (tools & ~JU_LOAD(ju_tool_switches) & JU_TOOL_SHARED_LIST)
         stop_debugger(list);
@@ -127,13 +165,13 @@ ju_status ju_enable_tools(unsigned tools) {
 void ju_disable_tools(unsigned tools) {
     tools &= ALL_TOOLS;
     if (tools & JU_TOOL_DEBUGGER)
-        tools |= JU_TOOL_SHARED_LIST;
+        tools |= JU_TOOL_SHARED_LIST | SWITCH_FOREIGN_CODE;
     ju_lock();
     unsigned were_on = atomic_fetch_and(&ju_tool_switches, ~tools);
     started_tools &= ~(tools & PERF_TOOLS);
     if (tools & were_on & DEBUGGER_TOOLS) {
         stop_debugger((ju_debug_list){0});
-        switch_tools_on(were_on & ~tools & JU_TOOL_DEBUGGER);
+        switch_tools_on(were_on & ~tools & REQUESTED_DEBUGGER);
     }
     ju_unlock();
 }
@@ -150,13 +188,14 @@ ju_status ju_tools_status(void) {
     return status;
 }
 
-/* Used, since the program itself does not call it. Cold, since a compiler would otherwise move a
- * part of it out of line, and lldb would call that part. */
+/* Only a debugger calls this, so it is marked as used. It is marked as cold because a compiler
+ * would otherwise split a cold part off under a similar name, and lldb would call that part. */
 __attribute__((used, cold)) ju_status ju_debug(void) {
-    atomic_fetch_or(&ju_tool_switches, JU_TOOL_DEBUGGER);
+    atomic_fetch_or(&ju_tool_switches, REQUESTED_DEBUGGER);
     if (!ju_try_lock())
-        return ju_fail(JU_ERR_BUSY, "the library is locked; functions will appear with the next");
-    ju_status status = switch_tools_on(JU_TOOL_DEBUGGER);
+        return ju_fail(JU_ERR_BUSY,
+                       "the library is locked; functions appear at the next registration");
+    ju_status status = switch_tools_on(REQUESTED_DEBUGGER);
     ju_unlock();
     return status;
 }
@@ -180,57 +219,43 @@ ju_status ju_publish_with_object(uint32_t first, ju_debug_object *object) {
     return status;
 }
 
-static bool is_being_traced(void) {
-    static const char field[] = "\nTracerPid:\t";
-    char text[512] = {0}; /* the field is among the first few */
-    int file = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    const char *found = read(file, text, sizeof text - 1) > 0 ? strstr(text, field) : NULL;
-    close(file);
-    return found && found[sizeof field - 1] != '0';
+void ju_start_tools(void) {
+    const char *complaint = ju_read_settings();
+    if (complaint)
+        keep_tool_failure(JU_ERR_ARGUMENT, complaint);
+    unsigned switches = ju_settings() & ALL_TOOLS;
+    if (switches & JU_TOOL_DEBUGGER)
+        switches |= REQUESTED_DEBUGGER;
+    else if (!(ju_settings() & JU_SETTING_NO_DEBUGGER) && ju_is_traced_by_debugger())
+        switches |= JU_TOOL_DEBUGGER;
+    if (ju_is_verbose())
+        switches |= SWITCH_COUNTING;
+    if (switches & JU_TOOL_SHARED_LIST)
+        stop_debugger(ju_find_shared_list());
+    atomic_fetch_or(&ju_tool_switches, switches);
 }
 
-static unsigned apply_tool_word(unsigned tools, const char *word, size_t length) {
-    static const struct {
-        const char *word;
-        unsigned on;
-        unsigned off;
-    } words[] = {
-        {"", 0, 0},
-        {"gdb", JU_TOOL_DEBUGGER, 0},
-        {"gdb-shared", DEBUGGER_TOOLS, 0},
-        {"no-gdb", 0, DEBUGGER_TOOLS},
-        {"perfmap", JU_TOOL_PERF_MAP, 0},
-        {"jitdump", JU_TOOL_JITDUMP, 0},
-    };
-    for (size_t i = 0; i < JU_COUNT(words); i++)
-        if (strlen(words[i].word) == length && !memcmp(words[i].word, word, length))
-            return (tools | words[i].on) & ~words[i].off;
-    note_tool_failure(NULL, ju_fail(JU_ERR_ARGUMENT,
-                                    "JITUNWIND has \"%.*s\", which is none of gdb, gdb-shared, "
-                                    "no-gdb, perfmap and jitdump",
-                                    length < 80 ? (int)length : 80, word));
-    return tools;
-}
-
-/* The child's own files wait until it needs them: most children exec at once, and the new program
- * could not use the names again. */
-static void leave_parent_files(void) {
+/* The child creates its own files only when it needs them. Most children call exec at once, and the
+ * new program would find a jitdump with its pid already there. */
+void ju_tools_after_fork(void) {
     ju_close_perf_map();
     ju_close_jitdump();
     started_tools &= ~(unsigned)PERF_TOOLS;
+    ju_reset_counts();
 }
 
-__attribute__((constructor(101))) static void read_tool_settings(void) {
-    unsigned tools = is_being_traced() ? JU_TOOL_DEBUGGER : 0;
-    for (const char *word = secure_getenv("JITUNWIND"); word && *word;) {
-        size_t length = strcspn(word, ",");
-        tools = apply_tool_word(tools, word, length);
-        word += length + (word[length] == ',');
-    }
-    if (tools & JU_TOOL_SHARED_LIST)
-        stop_debugger(ju_find_shared_list());
-    atomic_fetch_or(&ju_tool_switches, tools);
-    pthread_atfork(NULL, NULL, leave_parent_files);
+void ju_finish_tools(void) {
+    ju_report_counts();
+}
+
+__attribute__((constructor(101))) static void start_tools_at_load(void) {
+    ju_start_tools();
+}
+
+__attribute__((constructor(101))) static void watch_forks_for_tools(void) {
+    pthread_atfork(NULL, NULL, ju_tools_after_fork);
+}
+
+__attribute__((destructor(101))) static void finish_tools_at_exit(void) {
+    ju_finish_tools();
 }

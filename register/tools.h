@@ -1,28 +1,40 @@
-/* Telling debuggers and perf about batches. `first` is the index of a batch's first record. Callers
- * hold the lock. */
+/* Telling debuggers and perf about batches of functions. `first` is the index of a batch's first
+ * record, and the calls that take it need the library's lock. */
 #ifndef JU_REGISTER_TOOLS_H
 #define JU_REGISTER_TOOLS_H
 
 #include "gdbjit/debugger.h"
 
-/* 0 while no tool is on and no batch has had a debug object. */
+/* Reads JITUNWIND and switches on the tools that it names. It is called once, at start-up, without
+ * the library's lock. It allocates nothing, so it can run inside malloc. */
+void ju_start_tools(void);
+
+/* In a forked child, lets go of the parent's files. It takes no lock. */
+void ju_tools_after_fork(void);
+
+/* At exit, writes the last report of JITUNWIND=verbose. It takes no lock. */
+void ju_finish_tools(void);
+
+/* This is 0 while there is nothing to do for a batch, so that registration pays one branch. */
 extern JU_HIDDEN atomic_uint ju_tool_switches;
 
 JU_COLD void ju_show_to_tools_now(uint32_t first);
+JU_COLD void ju_hide_from_tools_now(uint32_t first);
 
-/* The batch is live, and has just been registered or moved. */
+/* Call this when the batch has just been registered or moved. */
 static inline void ju_show_to_tools(uint32_t first) {
     if (JU_UNLIKELY(JU_LOAD(ju_tool_switches)))
         ju_show_to_tools_now(first);
 }
 
-/* The batch is about to go or move. perf's files have no way to say so. Needs no memory. */
+/* Call this when the batch is about to be removed or moved. It needs no memory. Only debuggers are
+ * told, since perf's files cannot express a removal. */
 static inline void ju_hide_from_tools(uint32_t first) {
     if (JU_UNLIKELY(JU_LOAD(ju_tool_switches)))
-        ju_debugger_hide(first);
+        ju_hide_from_tools_now(first);
 }
 
-/* Like ju_publish, and takes `object`, which may be NULL, whether or not that works. */
+/* Like ju_publish. It takes ownership of `object`, which may be NULL, even if it fails. */
 ju_status ju_publish_with_object(uint32_t first, ju_debug_object *object);
 
 #endif

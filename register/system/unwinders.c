@@ -7,6 +7,7 @@
 #include "register/system/nongnu.h"
 #include "register/system/self_test.h"
 #include "register/system/tables.h"
+#include "register/verbose.h"
 #include "throw/personality.h"
 
 void ju_bound_register_frame(void *table) __asm__("__register_frame");
@@ -80,6 +81,7 @@ static ju_status serve_new_unwinders(void) {
             if (unwinder->users && !unwinder->tested && unwinder->found_by_name == by_name)
                 test_unwinder(i);
         }
+    ju_report_routes(all_routes());
     return ju_serve_all_batches(ju_unwinders.served != served_before);
 }
 

@@ -168,11 +168,17 @@ class Gdb(Checks):
         expected = ["oldest script.toy:3", "newest script.toy:3002"]
         self.assert_traces(self.at_checkpoint("many"), expected)
 
-    def test_foreign_function_gets_a_name(self) -> None:
-        output = self.debugger.run("foreign", ["b checkpoint", "run", "bt"], program="_accel")
+    def test_foreign_function_gets_a_name_on_request(self) -> None:
+        output = self.at_checkpoint("foreign", "gdb", "_accel")
         name = self.debugger.traces(output)[0][1]
         self.assertRegex(name, "^jit_[0-9a-f]+$")
         self.assert_traces(output, ["checkpoint", name])
+
+    def test_foreign_function_is_left_out_until_asked_for(self) -> None:
+        commands = ["b checkpoint", "run", "bt", self.debugger.call_ju_debug, "bt"]
+        output = self.debugger.run("foreign", commands, program="_accel")
+        self.assert_blind(output)
+        self.assertRegex(self.debugger.traces(output)[-1][1], "^jit_[0-9a-f]+$")
 
     def test_attaching_later(self) -> None:
         with waiting_debuggee("gdb") as pid:

@@ -3,6 +3,7 @@
 #include "tests/perfjit/dump_reader.h"
 #include "tests/support/gen.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -165,6 +166,69 @@ static void symbolic_link_is_not_followed(void) {
     assert_int_equal(access(dump_path, F_OK), -1);
 }
 
+/* Opens the map as CPython does, and writes `line`. */
+static int open_as_another_jit(const char *line) {
+    int file = open(map_path, O_WRONLY | O_CREAT | O_APPEND, 0600);
+    assert_int_equal(write(file, line, strlen(line)), strlen(line));
+    return file;
+}
+
+static void assert_map_has_lines(const char *const *endings, size_t count) {
+    const char *text = text_of(map_path);
+    for (size_t i = 0; i < count; i++) {
+        char name[32];
+        int length = 0;
+        assert_int_equal(sscanf(text, "%*x %*x %31[^\n]%n", name, &length), 1);
+        assert_string_equal(name, endings[i]);
+        assert_int_equal(text[length], '\n');
+        text += length + 1;
+    }
+    assert_string_equal(text, "");
+}
+
+static void map_is_shared_with_an_earlier_writer(void) {
+    close(open_as_another_jit("1000 10 early\n"));
+    assert_int_equal(ju_enable_tools(JU_TOOL_PERF_MAP), JU_OK);
+    gen_caller(&arena, "ours", 0);
+    assert_map_has_lines((const char *[]){"early", "ours"}, 2);
+}
+
+static void map_is_shared_with_a_later_writer(void) {
+    assert_int_equal(ju_enable_tools(JU_TOOL_PERF_MAP), JU_OK);
+    gen_caller(&arena, "first", 0);
+    close(open_as_another_jit("1000 10 theirs\n"));
+    gen_caller(&arena, "second", 0);
+    assert_map_has_lines((const char *[]){"first", "theirs", "second"}, 3);
+}
+
+static void hard_link_and_fifo_are_refused(void) {
+    close(open_as_another_jit("kept"));
+    assert_int_equal(link(map_path, dump_path), 0);
+    assert_int_equal(ju_enable_tools(JU_TOOL_PERF_MAP), JU_ERR_BUSY);
+    assert_int_equal(unlink(map_path), 0);
+    assert_int_equal(mkfifo(map_path, 0600), 0);
+    assert_int_equal(ju_enable_tools(JU_TOOL_PERF_MAP), JU_ERR_BUSY);
+    assert_non_null(strstr(ju_error_message(), map_path));
+}
+
+static void give_map_to_another_user(void) {
+    enum { NOBODY = 65534 };
+    close(open_as_another_jit("kept"));
+    assert_int_equal(chown(map_path, NOBODY, NOBODY), 0);
+    assert_int_equal(ju_enable_tools(JU_TOOL_PERF_MAP), JU_ERR_BUSY);
+    gen_caller(&arena, "ours", 0);
+    assert_string_equal(text_of(map_path), "kept");
+}
+
+static void another_users_map_is_refused(void **state) {
+    (void)state;
+    if (geteuid() != 0) {
+        print_message("only root can give a file to another user\n");
+        skip();
+    }
+    in_child(give_map_to_another_user);
+}
+
 static void missing_folder_is_named(void) {
     setenv("JITDUMPDIR", dump_path, 1);
     assert_int_equal(ju_enable_tools(JU_TOOL_JITDUMP), JU_ERR_SYSTEM);
@@ -199,6 +263,18 @@ static void short_write_leaves_whole_records(void) {
     assert_int_equal(ju_enable_tools(JU_TOOL_JITDUMP), JU_OK);
     const dump *written = read_dump(dump_path);
     assert_string_equal(written->loads[written->count - 1].name, "does not");
+}
+
+static void short_write_leaves_whole_lines(void) {
+    assert_int_equal(ju_enable_tools(JU_TOOL_PERF_MAP), JU_OK);
+    gen_caller(&arena, "fits", 0);
+    close(open_as_another_jit("1000 10 theirs\n"));
+    limit_files_to(strlen(text_of(map_path)) + 5);
+    gen_caller(&arena, "does not", 0);
+    limit_files_to(RLIM_INFINITY);
+    assert_int_equal(ju_tools_status(), JU_ERR_SYSTEM);
+    gen_caller(&arena, "later", 0);
+    assert_map_has_lines((const char *[]){"fits", "theirs", "later"}, 3);
 }
 
 static void be_forked_child(void) {
@@ -238,7 +314,12 @@ int main(void) {
         TEST(unreadable_code_becomes_zeros),
         TEST(another_writers_file_is_left_alone),
         TEST(symbolic_link_is_not_followed),
+        TEST(map_is_shared_with_an_earlier_writer),
+        TEST(map_is_shared_with_a_later_writer),
+        TEST(hard_link_and_fifo_are_refused),
+        cmocka_unit_test(another_users_map_is_refused),
         TEST(missing_folder_is_named),
+        TEST(short_write_leaves_whole_lines),
         TEST(short_write_leaves_whole_records),
         TEST(forked_child_gets_its_own_files),
     };

@@ -25,6 +25,7 @@ class Session(unittest.TestCase):
     def setUp(self) -> None:
         self.folder = Path(tempfile.mkdtemp())
         self.addCleanup(shutil.rmtree, self.folder)
+        self.errors: list[str] = []  # what the last command wrote to stderr
 
     def output_of(self, *words: str, tools: str = "") -> str:
         # perf keeps a cache under HOME.
@@ -34,6 +35,7 @@ class Session(unittest.TestCase):
             words, env=environment, capture_output=True, encoding="utf-8", timeout=120
         )
         self.assertEqual(result.returncode, 0, result.stderr)
+        self.errors = result.stderr.splitlines()
         return result.stdout
 
     def launch(self, *words: str, tools: str) -> tuple[int, str]:
@@ -52,17 +54,43 @@ class Variable(Session):
             "gdb-shared": DEBUGGER | SHARED_LIST,
             ",jitdump,,perfmap,": JITDUMP | PERF_MAP,
             "gdb,jitdump,no-gdb": JITDUMP,
+            "gdb, PerfMap": DEBUGGER | PERF_MAP,
+            " JITDUMP\tNo-Gdb gdb\n": JITDUMP | DEBUGGER,
         }.items():
             self.assertEqual(self.launch("./profiled", "no_code", tools=words), (tools, "fine"))
+            self.assertEqual(self.errors, [])
 
     def test_no_code_makes_no_file(self) -> None:
         self.launch("./profiled", "no_code", tools="jitdump")
         self.assertEqual(list(self.folder.iterdir()), [])
 
     def test_unknown_word_is_reported_and_the_rest_count(self) -> None:
-        enabled, status = self.launch("./profiled", "no_code", tools="jit,gdb")
+        enabled, status = self.launch("./profiled", "no_code", tools="jit,gdb,gdbx")
         self.assertEqual(enabled, DEBUGGER)
         self.assertIn('JITUNWIND has "jit"', status)
+        self.assertEqual(self.errors, [f"jitunwind: {status}"])
+
+    def test_failure_of_a_named_tool_is_reported_once(self) -> None:
+        missing = self.folder / "no\nfolder"
+        self.output_of("env", f"JITDUMPDIR={missing}", "./profiled", "counted", tools="jitdump")
+        self.assertEqual(len(self.errors), 1)
+        self.assertRegex(self.errors[0], r"^jitunwind: jitdump failed: .*no\\x0afolder.*No such")
+
+    def test_repeated_failure_to_write_is_reported_once(self) -> None:
+        script = "trap '' XFSZ; ulimit -f 0; exec ./profiled counted"
+        self.launch("sh", "-c", script, tools="perfmap")
+        self.assertEqual(len(self.errors), 1)
+        self.assertRegex(self.errors[0], "^jitunwind: perfmap failed: .*File too large")
+
+    def test_verbose_gives_routes_and_counts(self) -> None:
+        self.assertEqual(self.launch("./profiled", "counted", tools="verbose"), (0, "fine"))
+        routes, counts = self.errors
+        self.assertRegex(routes, r"^jitunwind: process \d+: routes in use: libgcc")
+        self.assertIn("2 tables with 3 functions through the API, and 0 tables with 0 ", counts)
+
+    def test_tracer_that_is_no_debugger_switches_nothing_on(self) -> None:
+        command = ["strace", "-o", os.devnull, "./profiled", "no_code"]
+        self.assertEqual(self.launch(*command, tools=""), (0, "fine"))
 
     def test_set_uid_program_ignores_it(self) -> None:
         if os.geteuid() != 0 or os.statvfs(".").f_flag & os.ST_NOSUID:

@@ -4,6 +4,7 @@
 #include "tests/support/gen.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -110,6 +111,22 @@ static void odd_names(void) {
     keep_busy(finish("f"));
 }
 
+/* Registers two batches with three functions, which are never run. One batch then moves and goes.
+ */
+static void counted(void) {
+    enum { SIZE = 64 };
+    const char *code = gen_arena_take(&arena, 8 * (size_t)SIZE);
+    ju_handle single;
+    ju_batch *batch = ju_batch_new(0);
+    ju_batch_add(batch, g->builder, "one", code, SIZE);
+    ju_batch_add(batch, g->builder, "two", code + SIZE, SIZE);
+    if (ju_register_batch(batch, NULL) ||
+        ju_register(g->builder, "three", code + 2 * (size_t)SIZE, SIZE, &single) ||
+        ju_move(single, code + 4 * (size_t)SIZE) || ju_deregister(single))
+        abort();
+    ju_batch_free(batch);
+}
+
 static void no_code(void) {}
 
 int main(int argc, char **argv) {
@@ -117,9 +134,9 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        {"three", three},     {"packed", packed}, {"packed_downwards", packed_downwards},
-        {"funclet", funclet}, {"reuse", reuse},   {"odd_names", odd_names},
-        {"no_code", no_code},
+        {"three", three},     {"packed", packed},   {"packed_downwards", packed_downwards},
+        {"funclet", funclet}, {"reuse", reuse},     {"odd_names", odd_names},
+        {"no_code", no_code}, {"counted", counted},
     };
     arena = gen_arena_new(1 << 20, 0);
     arena.alignment = 1;

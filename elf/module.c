@@ -14,7 +14,7 @@ enum { MOST_LISTED_MODULES = 4096 };
 
 /* One object, so that a small program's start-up touches one or two pages of it. */
 static struct {
-    atomic_bool is_claimed; /* by the thread that fills it */
+    atomic_int is_claimed; /* by the thread that fills it */
     atomic_size_t count;
     struct permanent_module {
         ju_module module;

@@ -20,7 +20,7 @@ static ju_status step_from(uintptr_t pc, ju_frame *caller, ju_registers *registe
 static void each_instruction_of_a_stub_leads_to_the_link_register(void **state) {
     (void)state;
     const ju_cpu *cpu = &JU_HOST_CPU;
-    if (!cpu->plt.length) {
+    if (ju_host_arch() != JU_ARCH_AARCH64 && ju_host_arch() != JU_ARCH_RISCV64) {
         print_message("skipped: on %s the linker describes its stubs\n", cpu->name);
         skip();
     }
@@ -30,6 +30,7 @@ static void each_instruction_of_a_stub_leads_to_the_link_register(void **state) 
     ju_frame caller;
     registers.value[cpu->sp] = (uintptr_t)&registers;
     registers.value[cpu->return_column] = (uintptr_t)__builtin_return_address(0);
+    assert_int_not_equal(cpu->plt.length, 0);
     for (size_t i = 0; i < cpu->plt.length; i++) {
         assert_int_equal(step_from(stub + 4 * i, &caller, &registers), JU_OK);
         assert_int_equal(caller.pc, (uintptr_t)__builtin_return_address(0));

@@ -6,6 +6,8 @@ ju_add_test(inspect_suspend SOURCES suspend_test.c INTERNAL
 foreach(name suspend_stress snapshot)
     ju_add_test(inspect_${name} SOURCES ${name}_test.c LIBRARIES ju_suspend_target)
 endforeach()
+# Not every linker gives rules to the stub that binds a symbol lazily.
+target_link_options(inspect_suspend_stress PRIVATE LINKER:-z,now)
 
 # It single-steps, which the sanitizers' own runtimes cannot bear.
 if(NOT JU_SANITIZE)

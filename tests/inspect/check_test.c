@@ -18,7 +18,8 @@ static ju_status check(ju_check_report *report) {
     uintptr_t calls = 0;
     checked = finish("checked");
     ju_status status = ju_check_rules(run_both_ways, &calls, report);
-    if (status == JU_ERR_UNSUPPORTED) {
+    bool can_single_step = ju_host_arch() == JU_ARCH_X86_64 || ju_host_arch() == JU_ARCH_I386;
+    if (status == JU_ERR_UNSUPPORTED && !can_single_step) {
         print_message("skipped: %s\n", ju_error_message());
         skip();
     }

@@ -62,11 +62,13 @@ static void inspect(const ju_suspension *suspension, tally *seen) {
     ju_status status = ju_take_snapshot(&cursor, NULL, buffer, sizeof buffer, &snapshot);
     const ju_frame *last = &snapshot->frames[snapshot->frame_count - 1].frame;
     bool is_whole = is_whole_walk(status, last->pc);
-    /* A walk may be lost only in leaving a native leaf: most linkers' stubs have no unwind data,
-     * and that of glibc's memcpy on i386 is wrong. On riscv64 it may be lost anywhere in libc. */
-    bool is_excused = ju_host_arch() == JU_ARCH_RISCV64
-                          ? last->kind == JU_FRAME_NATIVE
-                          : snapshot->frame_count <= 2 && !snapshot->chains[0].is_managed;
+    /* The rules of glibc's memcpy are wrong on i386, ppc64le's call stubs have none, and nor has
+     * most of riscv64's libc. */
+    ju_arch arch = ju_host_arch();
+    size_t leaf_frames = arch == JU_ARCH_I386 ? 2 : arch == JU_ARCH_PPC64LE ? 1 : 0;
+    bool is_excused = arch == JU_ARCH_RISCV64
+                          ? last->kind == JU_FRAME_NATIVE && status == JU_ERR_NO_UNWIND_INFO
+                          : snapshot->frame_count <= leaf_frames && !snapshot->chains[0].is_managed;
     faults += !is_whole && !is_excused;
     seen->complete += is_whole;
     seen->managed += snapshot->chain_count > 2;

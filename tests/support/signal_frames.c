@@ -1,5 +1,6 @@
 #include "tests/support/signal_frames.h"
 
+#include <jitunwind/arch.h>
 #include <signal.h>
 #include <unwind.h>
 
@@ -19,6 +20,8 @@ static void try_to_cross(int number) {
 }
 
 bool system_unwinder_crosses_signals(void) {
+    if (ju_host_arch() != JU_ARCH_PPC64LE)
+        return true;
     struct sigaction old;
     sigaction(SIGURG, &(struct sigaction){.sa_handler = try_to_cross}, &old);
     raise(SIGURG);

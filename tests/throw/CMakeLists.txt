@@ -21,7 +21,8 @@ endforeach()
 
 # It replaces malloc, which the sanitizers do too.
 if(NOT JU_SANITIZE)
-    ju_add_test(throw_no_allocation SOURCES no_allocation.c LIBRARIES ju_throw_harness)
+    ju_add_test(throw_no_allocation SOURCES no_allocation.c ../unwind/allocations.c
+        LIBRARIES ju_throw_harness)
 endif()
 
 # The personality and the hand-over of native frames depend on which unwinder is the system's.

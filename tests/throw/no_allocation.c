@@ -1,41 +1,13 @@
 /* The dispatcher allocates nothing, from a thread's very first throw on. */
 #include "jitunwind/memory.h"
 #include "tests/throw/harness.h"
+#include "tests/unwind/allocations.h"
 
 #include <pthread.h>
-#include <stdlib.h>
-
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *memory, size_t size);
-void *__libc_memalign(size_t alignment, size_t size);
-
-static _Thread_local size_t allocations;
-
-void *malloc(size_t size) {
-    allocations++;
-    return __libc_malloc(size);
-}
-
-void *calloc(size_t nmemb, size_t size) {
-    allocations++;
-    return __libc_calloc(nmemb, size);
-}
-
-void *realloc(void *ptr, size_t size) {
-    allocations++;
-    return __libc_realloc(ptr, size);
-}
-
-int posix_memalign(void **memptr, size_t alignment, size_t size) {
-    allocations++;
-    *memptr = __libc_memalign(alignment, size);
-    return *memptr == NULL;
-}
 
 static void *count_allocations(void *entry) {
     ((program_entry *)(uintptr_t)entry)();
-    return (void *)allocations;
+    return (void *)allocation_count();
 }
 
 static size_t allocations_by(throw_path path) {
@@ -72,6 +44,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_throw_does_not_allocate),
         cmocka_unit_test(a_throw_from_a_signal_does_not_allocate),
+        cmocka_unit_test(the_librarys_own_allocations_are_counted),
         cmocka_unit_test(a_cxx_throw_is_seen_to_allocate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

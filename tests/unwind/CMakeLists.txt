@@ -39,7 +39,9 @@ endforeach()
 
 # It replaces malloc, which the sanitizers' own runtimes cannot bear.
 if(NOT JU_SANITIZE)
-    ju_add_test(unwind_sampling SOURCES sampling_test.c LIBRARIES ju_walks ARGS ${plugin})
+    ju_add_test(unwind_sampling SOURCES sampling_test.c allocations.c LIBRARIES ju_walks ARGS ${plugin})
+    # Not every linker gives rules to the stub that binds a symbol lazily.
+    target_link_options(unwind_sampling PRIVATE LINKER:-z,now)
 endif()
 
 ju_add_test(unwind_cache INTERNAL SOURCES cache_test.c walks.c)

@@ -233,7 +233,8 @@ TEST(walks_and_throws_stay_right_beside_removal_reuse_moves_and_flushes) {
     catcher = finish("catcher");
     slots = gen_arena_new(WORKERS * SLOTS * SLOT_SIZE, 0);
     run_interrupted(walk_changing_code, walk_from_handler, &ju_local_cache);
-    assert_true(complete_samples > signals / 2);
+    assert_true(complete_samples >
+                (ju_host_arch() == JU_ARCH_RISCV64 ? signals / 2 : signals * 9 / 10));
     gen_arena_free(&slots);
 }
 

@@ -1,12 +1,15 @@
 /* Walking from a 5 kHz signal while its thread does everything that takes a lock. The argument is a
  * plug-in to load and unload. */
+#include "tests/unwind/allocations.h"
 #include "tests/unwind/walks.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,14 +17,43 @@ enum { SAMPLES = 3000 };
 
 static const char *plugin;
 static gen_function resident;
-static struct dl_find_object libc;
-static volatile sig_atomic_t in_handler, samples, complete, lost_resident, allocations;
+static volatile sig_atomic_t samples, complete, lost, lost_resident, allocations;
 
-void *__libc_malloc(size_t size);
+static bool is_in_module(void *pc, const char *name) {
+    struct dl_find_object module;
+    return _dl_find_object(pc, &module) == 0 && strstr(module.dlfo_link_map->l_name, name);
+}
 
-void *malloc(size_t size) {
-    allocations = allocations + in_handler;
-    return __libc_malloc(size);
+static bool is_in_glibc(void *pc) {
+    return is_in_module(pc, "/libc.so") || is_in_module(pc, "/ld-linux");
+}
+
+static bool is_in_function(void *pc, const char *prefix) {
+    char name[32];
+    ju_symbolize(ju_exact_pc(pc), &(ju_symbol){0}, name, sizeof name);
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+/* Whether a walk ended early in native code whose rules are known to lead no further. */
+static bool is_excused(void *const *pcs, size_t count, ju_status reason) {
+    void *last = pcs[count - 1];
+    bool lacks_rules = reason == JU_ERR_NO_UNWIND_INFO;
+    /* The start-up code that the compiler links into a plug-in has no rules. */
+    if (lacks_rules && is_in_module(last, plugin))
+        return true;
+    /* While a throw loads the handler's registers, the rules say that there is no caller. */
+    if (reason == JU_END && count == 1 && is_in_function(last, "ju_host_jump"))
+        return true;
+    switch (ju_host_arch()) {
+    case JU_ARCH_I386: /* The rules of some of glibc's assembly, such as memcpy, are wrong. */
+        return is_in_glibc(pcs[0]);
+    case JU_ARCH_PPC64LE: /* The linker's call stubs have no rules. */
+        return lacks_rules && count == 1 && !ju_lookup(ju_exact_pc(last), &(ju_function){0});
+    case JU_ARCH_RISCV64: /* Nor have most of glibc, or libgcc's arithmetic, such as __clzdi2. */
+        return reason != JU_END && (is_in_glibc(last) || is_in_function(last, "__"));
+    default:
+        return false;
+    }
 }
 
 static void take_sample(int signal, siginfo_t *info, void *context) {
@@ -30,21 +62,19 @@ static void take_sample(int signal, siginfo_t *info, void *context) {
     void *pcs[MOST_FRAMES];
     ju_status reason;
     ju_function function;
-    in_handler = 1;
+    size_t allocations_before = allocation_count();
     size_t count = ju_backtrace_context(context, pcs, MOST_FRAMES, &reason);
     bool crossed = false;
     for (size_t i = 1; i < count; i++)
         crossed |= ju_lookup(ju_return_pc(pcs[i]), &function) && function.id == resident.handle;
-    /* riscv64's C library has no rules for most of its functions. */
-    struct dl_find_object module;
-    bool counts = crossed || reason != JU_ERR_NO_UNWIND_INFO ||
-                  _dl_find_object(pcs[count - 1], &module) ||
-                  module.dlfo_link_map != libc.dlfo_link_map;
-    complete = complete + (reason == JU_END && crossed);
     if (!ju_lookup(ju_exact_pc(resident.code), &function) || function.id != resident.handle)
         lost_resident = 1;
-    samples = samples + counts;
-    in_handler = 0;
+    allocations = allocations + (allocation_count() != allocations_before);
+    if (reason == JU_END && crossed)
+        complete = complete + 1;
+    else if (!is_excused(pcs, count, reason) && lost++ < 5)
+        ju_print_backtrace(STDERR_FILENO, pcs, count, true);
+    samples = samples + 1;
 }
 
 static uintptr_t throw_one(uintptr_t unused) {
@@ -69,7 +99,7 @@ static uintptr_t work_while_sampled(uintptr_t unused) {
     struct itimerspec period = {{0, 200000}, {0, 200000}};
     assert_int_equal(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
     assert_int_equal(timer_settime(timer, 0, &period, NULL), 0);
-    for (unsigned round = 0; samples < SAMPLES; round++) {
+    for (unsigned round = 0; complete < SAMPLES && samples < 20 * SAMPLES; round++) {
         arena.used = 0;
         gen_function catcher = write_catcher(&arena);
         assert_int_equal(gen_run(catcher, (uintptr_t)throw_one, 0, 0), (uintptr_t)&resident);
@@ -86,13 +116,12 @@ static uintptr_t work_while_sampled(uintptr_t unused) {
 
 TEST(samples_never_hang_or_allocate_and_find_unchanged_code) {
     resident = finish_caller("resident", (gen_frame){.size = 16});
-    assert_int_equal(_dl_find_object((void *)__libc_malloc, &libc), 0);
     handle_signal(SIGPROF, take_sample, SA_RESTART);
     gen_run(resident, (uintptr_t)work_while_sampled, 0, 0);
     assert_false(lost_resident);
     assert_int_equal(allocations, 0);
-    /* The C library's start-up code in a plug-in has no rules. */
-    assert_in_range(complete, SAMPLES * 3 / 4, samples);
+    assert_int_equal(lost, 0);
+    assert_true(complete >= SAMPLES);
 }
 
 static sem_t stopped, released;
@@ -147,6 +176,7 @@ int main(int argc, char **argv) {
     plugin = argv[argc - 1];
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(samples_never_hang_or_allocate_and_find_unchanged_code),
+        cmocka_unit_test(the_librarys_own_allocations_are_counted),
         cmocka_unit_test(a_walk_goes_on_beside_a_writer_stopped_anywhere),
     };
     return cmocka_run_group_tests(tests, open_assembler, close_assembler);

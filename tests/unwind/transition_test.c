@@ -117,8 +117,7 @@ TEST(a_record_carries_a_walk_over_it) {
             (uintptr_t)note_frame_count, 0);
     assert_string_equal(seen, "<1> wrapper ");
     assert_int_equal(walk_end, JU_END);
-    assert_in_range(frames_counted, here + 2,
-                    here + 3); /* the wrapper, the lost frame, and a callback */
+    assert_int_equal(frames_counted, here + 3); /* the wrapper, the lost frame, and a callback */
     assert_null(thread->transitions);
 }
 

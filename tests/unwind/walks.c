@@ -47,12 +47,10 @@ static _Unwind_Reason_Code add_libgcc_frame(struct _Unwind_Context *context, voi
     return _URC_NO_REASON;
 }
 
-/* All but the first, which is in the function that asked. A sanitizer adds a frame of its own. */
+/* Compares all frames but the first, which is at another call in the function that asked. */
 static void assert_same_callers(const pc_list *ours, const pc_list *libgcc) {
-    assert_in_range(libgcc->count, ours->count, ours->count + 1);
-    size_t extra = libgcc->count - ours->count;
-    assert_true(!extra || libgcc->pcs[2] == ours->pcs[1]);
-    assert_memory_equal(ours->pcs + 1, libgcc->pcs + 1 + extra, (ours->count - 1) * sizeof(void *));
+    assert_int_equal(ours->count, libgcc->count);
+    assert_memory_equal(ours->pcs + 1, libgcc->pcs + 1, (ours->count - 1) * sizeof(void *));
 }
 
 NOINLINE uintptr_t agree_with_libgcc(uintptr_t unused) {

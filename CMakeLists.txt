@@ -45,10 +45,10 @@ include(cmake/Package.cmake)
 
 if(JU_TOP_LEVEL)
     add_subdirectory(tools)
-    add_subdirectory(tests/support) # The examples generate their machine code with it too.
     add_subdirectory(examples)
     if(BUILD_TESTING)
         include(cmake/Fuzz.cmake)
+        add_subdirectory(tests/support)
         add_subdirectory(tests)
         add_subdirectory(bench)
     endif()

@@ -62,8 +62,7 @@ function(ju_add_example name)
         return()
     endif()
     add_executable(${name} ${ARGN})
-    target_link_libraries(${name} PRIVATE
-        ju_test_support jitunwind::jitunwind)
+    target_link_libraries(${name} PRIVATE jitunwind::jitunwind ${JU_SYSTEM_LIBRARIES})
     set_target_properties(${name} PROPERTIES
         RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
     ju_add_command_test(example_${name} COMMAND ${name})

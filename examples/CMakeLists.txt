@@ -1,10 +1,12 @@
-ju_add_example(demo demo.c)
-ju_add_example(small_language small_language.c)
-ju_add_example(thread_dump thread_dump.c)
-
-# ThreadSanitizer holds a signal back until the next call of libc, and this program makes none.
-if(NOT JU_SANITIZE MATCHES thread)
-    ju_add_example(profiler profiler.c)
+# The examples in C write machine code for these two CPUs.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+    ju_add_example(demo demo.c)
+    ju_add_example(small_language small_language.c)
+    ju_add_example(thread_dump thread_dump.c)
+    # ThreadSanitizer holds a signal back until the next call of libc, and this program makes none.
+    if(NOT JU_SANITIZE MATCHES thread)
+        ju_add_example(profiler profiler.c)
+    endif()
 endif()
 
 # The example's instructions are x86-64.

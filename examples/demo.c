@@ -1,15 +1,16 @@
 /* A little JIT. It generates these two functions for the host, registers them and runs them:
  *
- *     work(leave_early):                          guard(leave_early):
+ *     work(fail_early):                           guard(fail_early):
  *         try {                                       try {
- *             if (!leave_early) fail("in the try")        work(leave_early)
+ *             if (fail_early) fail("in the try")          work(fail_early)
  *             call the finally                        } catch (message) {
  *             fail("in the hole")   <- a hole             return message
  *         } finally { clean_up() }                    }
  *
- * The hole keeps a late exception from running the finally a second time. The instructions come
- * from the tests' assembler, which also describes each prologue; asmjit.cpp shows that part. */
-#include "tests/support/gen.h"
+ * The hole keeps a late exception from running the finally a second time.
+ *
+ * Build it with: cc demo.c $(pkg-config --cflags --libs jitunwind) */
+#include "assembler.h"
 
 #include <jitunwind/jitunwind.h>
 #include <stdio.h>
@@ -40,79 +41,95 @@ static void clean_up(void) {
     cleanups++;
 }
 
-static void write_work(gen *g) {
-    gen_label leave = gen_new_label(g);
-    gen_label finally = gen_new_label(g);
-    gen_prologue(g, (gen_frame){.frame_pointer = true});
-
-    size_t try_start = g->size;
-    gen_jump_unless_zero(g, gen_argument(0), leave);
-    gen_call1(g, gen_pointer(fail), gen_pointer("in the try"));
-    gen_bind(g, leave);
-    size_t hole_start = g->size;
-    gen_call_label(g, finally, NULL, 0);
-    gen_call1(g, gen_pointer(fail), gen_pointer("in the hole"));
-    size_t try_end = g->size;
-    gen_return(g, gen_const(0));
-
-    gen_bind(g, finally);
-    size_t handler = gen_funclet(g, (gen_frame){0});
-    gen_call0(g, gen_pointer(clean_up));
-    gen_return(g, gen_const(0));
-
-    ju_clause_id clause = ju_add_finally(g->builder, try_start, try_end, handler, g->size);
-    ju_add_hole(g->builder, clause, hole_start, try_end);
+/* Each instruction that moves the stack pointer or saves a register is described as it is written.
+ * These frames hold nothing but the return address, and keep the stack aligned. */
+static void write_prologue(assembler *a, ju_builder *builder) {
+    int frame = 16 - a->pushed_by_call;
+    ju_emit_adjust_stack(builder, asm_add(a, a->sp, a->sp, -frame), -frame);
+    if (!a->is_x86)
+        ju_emit_save(builder, asm_store(a, JU_A64_LR, a->sp, 0), JU_A64_LR, 0);
 }
 
-static void write_guard(gen *g, const void *work) {
-    gen_prologue(g, (gen_frame){0});
-    size_t try_start = g->size;
-    gen_call1(g, gen_pointer(work), gen_argument(0));
-    size_t try_end = g->size;
-    gen_return_early(g, gen_const(0));
-
-    size_t handler = gen_handler_entry(g);
-    gen_return(g, gen_caught());
-    ju_add_catch(g->builder, try_start, try_end, handler, NULL);
+static void write_epilogue(assembler *a, ju_builder *builder) {
+    int frame = 16 - a->pushed_by_call;
+    if (!a->is_x86)
+        ju_emit_restore(builder, asm_load(a, JU_A64_LR, a->sp, 0), JU_A64_LR);
+    ju_emit_adjust_stack(builder, asm_add(a, a->sp, a->sp, frame), frame);
+    asm_return(a);
 }
 
-/* Copies the code to executable memory and registers what g->builder says about it. */
-static bool install(gen *g, gen_arena *arena, const char *name, gen_function *function) {
-    *function = gen_place(g, arena);
-    if (ju_register(g->builder, name, function->code, function->size, &function->handle) != JU_OK) {
+static void write_work(assembler *a, ju_builder *builder) {
+    write_prologue(a, builder);
+    size_t try_start = a->size;
+    size_t to_leave = asm_jump_if_zero(a, a->argument[0]);
+    asm_constant(a, a->argument[0], "in the try");
+    asm_call(a, fail);
+
+    size_t hole_start = asm_bind(a, to_leave);
+    size_t to_finally = asm_call_forward(a);
+    asm_constant(a, a->argument[0], "in the hole");
+    size_t try_end = asm_call(a, fail);
+    write_epilogue(a, builder);
+
+    /* The finally is a funclet: it is called, so it has a frame of its own. */
+    size_t finally = asm_bind(a, to_finally);
+    ju_begin_funclet(builder, finally);
+    write_prologue(a, builder);
+    asm_call(a, clean_up);
+    write_epilogue(a, builder);
+
+    ju_clause_id clause = ju_add_finally(builder, try_start, try_end, finally, a->size);
+    ju_add_hole(builder, clause, hole_start, try_end);
+}
+
+static void write_guard(assembler *a, ju_builder *builder, const void *work) {
+    write_prologue(a, builder);
+    size_t try_start = a->size;
+    size_t try_end = asm_call(a, work);
+    asm_constant(a, a->result, NULL);
+
+    /* A catch is jumped to with the exception in the result register, so this one only returns. */
+    ju_add_catch(builder, try_start, try_end, a->size, NULL);
+    write_epilogue(a, builder);
+}
+
+/* The builder keeps its first error, so registering is the one call to check. */
+static void *install(assembler *a, ju_builder *builder, const char *name, ju_handle *handle) {
+    size_t size;
+    void *code = asm_finish(a, &size);
+    if (ju_register(builder, name, code, size, handle) != JU_OK) {
         fprintf(stderr, "%s: %s\n", name, ju_error_message());
-        return false;
+        exit(1);
     }
-    printf("registered %s: %zu bytes at %p\n", name, function->size, (void *)function->code);
-    return true;
+    printf("registered %s: %zu bytes at %p\n", name, size, code);
+    return code;
 }
 
-static bool run(gen_function guard, bool leave_early) {
-    printf("\nguard(%d):\n", leave_early);
+typedef const char *guard_function(uintptr_t fail_early);
+
+static bool run(guard_function *guard, bool fail_early, const char *expected) {
+    printf("\nguard(%d):\n", fail_early);
     cleanups = 0;
-    const char *caught = (const char *)gen_run(guard, leave_early, 0, 0);
+    const char *caught = guard(fail_early);
     printf("  guard caught \"%s\"; finallys run: %d\n", caught ? caught : "nothing", cleanups);
-    return caught && cleanups == 1;
+    return caught && strcmp(caught, expected) == 0 && cleanups == 1;
 }
 
 int main(void) {
-    gen_arena arena = gen_arena_new(1 << 16, 0);
-    gen *g = gen_new(JU_ARCH_HOST);
-    gen_function work;
-    gen_function guard;
+    assembler a = asm_open();
+    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
+    ju_handle work_handle;
+    ju_handle guard_handle;
 
-    write_work(g);
-    if (!install(g, &arena, "work", &work))
-        return 1;
-    write_guard(g, work.code);
-    if (!install(g, &arena, "guard", &guard))
-        return 1;
-    gen_free(g);
+    write_work(&a, builder);
+    void *work = install(&a, builder, "work", &work_handle);
+    write_guard(&a, builder, work);
+    guard_function *guard = install(&a, builder, "guard", &guard_handle);
+    ju_builder_free(builder);
 
-    bool worked = run(guard, false) && run(guard, true);
+    bool worked = run(guard, true, "in the try") && run(guard, false, "in the hole");
 
-    ju_deregister(guard.handle);
-    ju_deregister(work.handle);
-    gen_arena_free(&arena);
+    ju_deregister(guard_handle);
+    ju_deregister(work_handle);
     return !worked;
 }

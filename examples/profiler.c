@@ -1,6 +1,6 @@
 /* A sampling profiler: a timer interrupts generated and native code anywhere, and its handler walks
  * the stack. Prints the share of samples in which each generated function is on it. */
-#include "tests/support/gen.h"
+#include "assembler.h"
 
 #include <jitunwind/jitunwind.h>
 #include <signal.h>
@@ -26,10 +26,34 @@ static void take_sample(int signal, siginfo_t *info, void *context) {
     taken = taken + 1;
 }
 
-static uintptr_t spin(uintptr_t rounds) {
+static void spin(uintptr_t rounds) {
     for (volatile uintptr_t i = 0; i < rounds; i = i + 1)
         continue;
-    return rounds;
+}
+
+typedef void spinner(uintptr_t rounds);
+
+/* Generates a function that calls spin. A sample can land on any instruction, so the epilogue is
+ * described as exactly as the prologue. */
+static spinner *compile(assembler *a, const char *name, int frame, ju_handle *handle) {
+    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
+    ju_emit_adjust_stack(builder, asm_add(a, a->sp, a->sp, -frame), -frame);
+    if (!a->is_x86)
+        ju_emit_save(builder, asm_store(a, JU_A64_LR, a->sp, 0), JU_A64_LR, 0);
+    asm_call(a, spin);
+    if (!a->is_x86)
+        ju_emit_restore(builder, asm_load(a, JU_A64_LR, a->sp, 0), JU_A64_LR);
+    ju_emit_adjust_stack(builder, asm_add(a, a->sp, a->sp, frame), frame);
+    asm_return(a);
+
+    size_t size;
+    void *code = asm_finish(a, &size);
+    if (ju_register(builder, name, code, size, handle) != JU_OK) {
+        fprintf(stderr, "%s: %s\n", name, ju_error_message());
+        exit(1);
+    }
+    ju_builder_free(builder);
+    return code;
 }
 
 static size_t samples_in(ju_function_id function) {
@@ -46,17 +70,18 @@ static size_t samples_in(ju_function_id function) {
 
 int main(void) {
     static const char *const names[FUNCTIONS] = {"light", "medium", "heavy"};
-    gen_arena arena = gen_arena_new(1 << 16, 0);
-    gen_function functions[FUNCTIONS];
-    for (size_t i = 0; i < FUNCTIONS; i++)
-        functions[i] = gen_caller(&arena, names[i], 64 * i);
+    assembler a = asm_open();
+    spinner *functions[FUNCTIONS];
+    ju_handle handles[FUNCTIONS];
+    for (int i = 0; i < FUNCTIONS; i++)
+        functions[i] = compile(&a, names[i], 64 * (i + 1) - a.pushed_by_call, &handles[i]);
 
     struct sigaction action = {.sa_sigaction = take_sample, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigaction(SIGPROF, &action, NULL);
     setitimer(ITIMER_PROF, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
     while (taken < SAMPLES)
         for (size_t i = 0; i < FUNCTIONS; i++)
-            gen_run(functions[i], (uintptr_t)spin, (uintptr_t)2000 << 2 * i, 0);
+            functions[i]((uintptr_t)2000 << 2 * i);
     setitimer(ITIMER_PROF, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
 
     size_t complete = 0;
@@ -64,7 +89,7 @@ int main(void) {
         complete += samples[i].reason == JU_END;
     printf("%zu of %d samples reached the outermost frame\n", complete, SAMPLES);
     for (size_t i = 0; i < FUNCTIONS; i++)
-        printf("%3zu%% %s\n", 100 * samples_in(functions[i].handle) / SAMPLES, names[i]);
+        printf("%3zu%% %s\n", 100 * samples_in(handles[i]) / SAMPLES, names[i]);
     printf("The last sample:\n");
     (void)fflush(stdout);
     ju_print_backtrace(1, samples[SAMPLES - 1].pcs, samples[SAMPLES - 1].count, true);

@@ -8,7 +8,7 @@
  *     (first TEXT)              its first word of memory, which faults for null
  *     (throw TEXT)
  *     (try BODY catch TEXT HANDLER)  (try BODY finally CLEANUP) */
-#include "tests/support/gen.h"
+#include "assembler.h"
 
 #include <jitunwind/jitunwind.h>
 #include <signal.h>
@@ -52,17 +52,26 @@ static void on_fault(int number, siginfo_t *info, void *context) {
         signal(number, SIG_DFL); /* a real crash, which now repeats */
 }
 
-/* ---- The compiler. Every expression leaves its value in gen_result(). ---- */
+/* ---- The compiler. Every expression leaves its value in the result register. ---- */
 
 enum { TOKEN_SIZE = 48, MAX_TOKENS = 256, MAX_FUNCTIONS = 16, MAX_FINALLYS = 4 };
-enum { FINALLY_SLOTS = 1 + GEN_PAD_SLOTS }; /* the body's value, and the pad's state */
+
+/* A frame, from the stack pointer up. Each finally has its body's value and then its pad's state.
+ */
+enum { LINK_SLOT = 0, X_SLOT = 8, E_SLOT = 16, FINALLY_SLOTS = 24 };
+enum { FINALLY_SIZE = 8 + sizeof(ju_pad_state) };
+enum { FRAME_SIZE = (FINALLY_SLOTS + MAX_FINALLYS * FINALLY_SIZE + 8 + 15) / 16 * 16 };
+
+typedef const char *compiled_function(const char *x);
 
 static char tokens[MAX_TOKENS][TOKEN_SIZE];
 static size_t position;
 static const char *names[MAX_FUNCTIONS];
-static gen_function functions[MAX_FUNCTIONS];
+static compiled_function *functions[MAX_FUNCTIONS];
+static ju_handle handles[MAX_FUNCTIONS];
 static size_t function_count;
 static int finally_count;
+static ju_builder *builder;
 
 static void require(bool condition, const char *problem) {
     if (condition)
@@ -91,117 +100,149 @@ static bool accept(const char *token) {
     return strcmp(tokens[position], token) == 0 && next();
 }
 
-static void compile(gen *g);
+static void compile(assembler *a);
 
-static void compile_if(gen *g) {
-    gen_label otherwise = gen_new_label(g);
-    gen_label done = gen_new_label(g);
-    compile(g);
-    gen_jump_if_zero(g, gen_result(), otherwise);
-    compile(g);
-    gen_jump(g, done);
-    gen_bind(g, otherwise);
-    compile(g);
-    gen_bind(g, done);
+static void compile_if(assembler *a) {
+    compile(a);
+    size_t to_otherwise = asm_jump_if_zero(a, a->result);
+    compile(a);
+    size_t to_done = asm_jump(a);
+    asm_bind(a, to_otherwise);
+    compile(a);
+    asm_bind(a, to_done);
+}
+
+static void compile_catch(assembler *a, size_t try_start) {
+    size_t try_end = a->size;
+    size_t to_done = asm_jump(a);
+    ju_add_catch(builder, try_start, try_end, a->size, next() + 1);
+    asm_store(a, a->result, a->sp, E_SLOT);
+    compile(a);
+    asm_bind(a, to_done);
+}
+
+/* The clean-up is compiled twice: for the normal path, and as a landing pad for exceptions. */
+static void compile_finally(assembler *a, size_t try_start) {
+    require(finally_count < MAX_FINALLYS, "too many finallys");
+    int value_slot = FINALLY_SLOTS + finally_count++ * FINALLY_SIZE;
+    ju_clause clause = {.kind = JU_CLAUSE_FINALLY,
+                        .flags = JU_CLAUSE_PAD,
+                        .slot_register = (uint16_t)a->sp,
+                        .slot_offset = value_slot + 8,
+                        .try_start = (uint32_t)try_start,
+                        .try_end = (uint32_t)a->size};
+    size_t cleanup = position;
+    asm_store(a, a->result, a->sp, value_slot);
+    compile(a);
+    asm_load(a, a->result, a->sp, value_slot);
+    size_t to_done = asm_jump(a);
+
+    position = cleanup;
+    clause.handler = (uint32_t)a->size;
+    compile(a);
+    asm_add(a, a->argument[0], a->sp, clause.slot_offset);
+    clause.handler_end = (uint32_t)asm_call(a, ju_resume_unwind);
+    ju_add_clause(builder, &clause);
+    asm_bind(a, to_done);
 }
 
 /* A clause is added after those inside its body, which is the order that jitunwind wants. */
-static void compile_try(gen *g) {
-    gen_label done = gen_new_label(g);
-    size_t start = g->size;
-    compile(g);
-    size_t end = g->size;
-    if (accept("catch")) {
-        gen_jump(g, done);
-        ju_add_catch(g->builder, start, end, gen_handler_entry(g), next() + 1);
-        compile(g);
-    } else {
-        require(accept("finally"), "expected catch or finally");
-        require(finally_count < MAX_FINALLYS, "too many finallys");
-        int slot = finally_count++ * FINALLY_SLOTS;
-        size_t cleanup = position;
-        gen_move(g, gen_slot(slot), gen_result());
-        compile(g);
-        gen_move(g, gen_result(), gen_slot(slot));
-        gen_jump(g, done);
-
-        position = cleanup; /* again, as the landing pad */
-        size_t pad = gen_handler_entry(g);
-        compile(g);
-        gen_end_pad(g, slot + 1);
-        gen_add_pad(g, JU_CLAUSE_FINALLY, start, end, pad, g->size, slot + 1);
-    }
-    gen_bind(g, done);
+static void compile_try(assembler *a) {
+    size_t start = a->size;
+    compile(a);
+    if (accept("catch"))
+        compile_catch(a, start);
+    else if (accept("finally"))
+        compile_finally(a, start);
+    else
+        require(false, "expected catch or finally");
 }
 
-static gen_operand function_named(const char *name) {
+static const void *function_named(const char *name) {
     for (size_t i = 0; i < function_count; i++)
         if (strcmp(names[i], name) == 0)
-            return gen_pointer(functions[i].code);
+            return functions[i];
     require(strcmp(name, "print") == 0, "no such function");
-    return gen_pointer(puts);
+    return puts;
 }
 
-static void compile_form(gen *g) {
+static void compile_form(assembler *a) {
     if (accept("do")) {
         while (strcmp(tokens[position], ")") != 0)
-            compile(g);
+            compile(a);
     } else if (accept("if")) {
-        compile_if(g);
+        compile_if(a);
     } else if (accept("try")) {
-        compile_try(g);
+        compile_try(a);
     } else if (accept("first")) {
-        compile(g);
-        gen_load(g, gen_result(), gen_result());
+        compile(a);
+        asm_load(a, a->result, a->result, 0);
     } else if (accept("throw")) {
-        compile(g);
-        gen_call3(g, gen_pointer(ju_throw), gen_pointer(&runtime), gen_result(),
-                  gen_pointer(&trace));
+        compile(a);
+        asm_add(a, a->argument[1], a->result, 0);
+        asm_constant(a, a->argument[0], &runtime);
+        asm_constant(a, a->argument[2], &trace);
+        asm_call(a, ju_throw);
     } else {
-        gen_operand callee = function_named(next());
-        compile(g);
-        gen_call1(g, callee, gen_result());
+        const void *callee = function_named(next());
+        compile(a);
+        asm_add(a, a->argument[0], a->result, 0);
+        asm_call(a, callee);
     }
     require(accept(")"), "expected )");
 }
 
-static void compile(gen *g) {
+static void compile(assembler *a) {
     if (accept("("))
-        compile_form(g);
+        compile_form(a);
     else if (accept("x"))
-        gen_move(g, gen_result(), gen_argument(0));
+        asm_load(a, a->result, a->sp, X_SLOT);
     else if (accept("e"))
-        gen_move(g, gen_result(), gen_caught());
+        asm_load(a, a->result, a->sp, E_SLOT);
     else if (accept("null"))
-        gen_move(g, gen_result(), gen_const(0));
+        asm_constant(a, a->result, NULL);
     else if (tokens[position][0] == '"')
-        gen_move(g, gen_result(), gen_pointer(next() + 1));
+        asm_constant(a, a->result, next() + 1);
     else
         require(false, "expected a value");
 }
 
-static void compile_function(gen *g, gen_arena *arena) {
+static void compile_function(assembler *a) {
     require(accept("def") && function_count < MAX_FUNCTIONS, "expected def");
     const char *name = names[function_count] = next();
     finally_count = 0;
-    gen_prologue(g, (gen_frame){.size = sizeof(void *) * MAX_FINALLYS * FINALLY_SLOTS});
-    compile(g);
-    gen_return(g, gen_result());
+
+    int frame = FRAME_SIZE - a->pushed_by_call;
+    ju_emit_adjust_stack(builder, asm_add(a, a->sp, a->sp, -frame), -frame);
+    if (!a->is_x86)
+        ju_emit_save(builder, asm_store(a, JU_A64_LR, a->sp, LINK_SLOT), JU_A64_LR, LINK_SLOT);
+    asm_store(a, a->argument[0], a->sp, X_SLOT);
+    compile(a);
     require(accept(")"), "expected )");
-    functions[function_count++] = gen_register(g, arena, name);
+    if (!a->is_x86)
+        ju_emit_restore(builder, asm_load(a, JU_A64_LR, a->sp, LINK_SLOT), JU_A64_LR);
+    ju_emit_adjust_stack(builder, asm_add(a, a->sp, a->sp, frame), frame);
+    asm_return(a);
+
+    size_t size;
+    void *code = asm_finish(a, &size);
+    if (ju_register(builder, name, code, size, &handles[function_count]) != JU_OK)
+        require(false, ju_error_message());
+    functions[function_count++] = code;
 }
 
 int main(void) {
-    gen_arena arena = gen_arena_new(1 << 16, 0);
-    gen *g = gen_new(JU_ARCH_HOST);
-    ju_set_runtime(g->builder, &runtime);
+    assembler a = asm_open();
+    builder = ju_builder_new(JU_ARCH_HOST);
+    ju_set_runtime(builder, &runtime);
     split(source);
     while (accept("("))
-        compile_function(g, &arena);
-    gen_free(g);
+        compile_function(&a);
+    ju_builder_free(builder);
+    require(function_count > 0, "expected a function");
 
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, NULL);
-    uintptr_t result = gen_run(functions[function_count - 1], 0, 0, 0);
+    const char *result = functions[function_count - 1](NULL);
 
     puts("the last exception came through:");
     for (size_t i = 0; i < trace.count; i++) {
@@ -209,7 +250,7 @@ int main(void) {
         if (ju_lookup_id(trace_frames[i].function, &function))
             printf("    %s\n", function.name);
     }
-    gen_deregister(functions, function_count);
-    gen_arena_free(&arena);
-    return result != (uintptr_t)null_dereference;
+    for (size_t i = 0; i < function_count; i++)
+        ju_deregister(handles[i]);
+    return result != null_dereference;
 }

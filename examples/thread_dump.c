@@ -2,7 +2,7 @@
  *
  * The threads are stopped together, only for as long as it takes to copy their stacks. Printing
  * comes afterwards, since a stopped thread may hold the lock of malloc or stdout. */
-#include "tests/support/gen.h"
+#include "assembler.h"
 
 #include <jitunwind/jitunwind.h>
 #include <pthread.h>
@@ -19,7 +19,10 @@ typedef struct worker {
     pthread_t thread;
 } worker;
 
-static gen_function program_main, compare_items, class_initialiser, watch_expression;
+/* Each generated method calls the native function that it is given. */
+typedef void method(void (*callee)(void));
+
+static method *program_main, *compare_items, *class_initialiser, *watch_expression;
 static atomic_int workers_waiting;
 static atomic_bool may_finish;
 
@@ -28,20 +31,20 @@ static void wait_for_dump(void) {
         usleep(1000);
 }
 
-static void call_managed(gen_function method, void (*callee)(void)) {
-    gen_run(method, (uintptr_t)callee, 0, 0);
+static void call_native(void (*callee)(void)) {
+    callee();
 }
 
 static void sort_items(void) {
-    call_managed(compare_items, wait_for_dump);
+    compare_items(wait_for_dump);
 }
 
 /* The runtime says why it calls managed code with a record, which has to be on the real stack. */
 __attribute__((no_sanitize("address"))) static void call_for(ju_transition_kind reason,
-                                                             gen_function method) {
+                                                             method *managed) {
     ju_transition record;
     ju_push_transition(ju_current_thread(), &record, reason, 0);
-    call_managed(method, wait_for_dump);
+    managed(wait_for_dump);
     ju_pop_transition(ju_current_thread(), &record);
 }
 
@@ -56,7 +59,7 @@ static void evaluate_watch(void) {
 static void *run_worker(void *argument) {
     worker *self = argument;
     ju_attach_thread(NULL, self, NULL);
-    call_managed(program_main, self->job);
+    program_main(self->job);
     return NULL;
 }
 
@@ -83,7 +86,7 @@ static void print_chains(const ju_snapshot *snapshot) {
     }
 }
 
-/* Returns how many threads it showed. */
+/* Returns how many threads it showed in full. */
 static size_t dump_threads(void) {
     static char buffers[WORKERS][SNAPSHOT_BYTES];
     ju_listed_thread threads[WORKERS];
@@ -110,26 +113,42 @@ static size_t dump_threads(void) {
                ((worker *)threads[i].user_data)->name, ju_status_text(statuses[i]));
         if (snapshots[i])
             print_chains(snapshots[i]);
-        shown += snapshots[i] != NULL;
+        shown += statuses[i] == JU_OK && snapshots[i];
     }
     return shown;
 }
 
-static gen_function compile(gen *g, gen_arena *arena, const char *name, void *metadata) {
-    gen_write_caller(g, (gen_frame){.size = 32});
-    ju_set_user_data(g->builder, metadata);
-    return gen_register(g, arena, name);
+static method *compile(assembler *a, const char *name, void *metadata) {
+    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
+    ju_set_user_data(builder, metadata);
+    int frame = 32 - a->pushed_by_call;
+    ju_emit_adjust_stack(builder, asm_add(a, a->sp, a->sp, -frame), -frame);
+    if (!a->is_x86)
+        ju_emit_save(builder, asm_store(a, JU_A64_LR, a->sp, 0), JU_A64_LR, 0);
+    asm_call(a, call_native);
+    if (!a->is_x86)
+        ju_emit_restore(builder, asm_load(a, JU_A64_LR, a->sp, 0), JU_A64_LR);
+    ju_emit_adjust_stack(builder, asm_add(a, a->sp, a->sp, frame), frame);
+    asm_return(a);
+
+    size_t size;
+    void *code = asm_finish(a, &size);
+    ju_handle handle;
+    if (ju_register(builder, name, code, size, &handle) != JU_OK) {
+        fprintf(stderr, "%s: %s\n", name, ju_error_message());
+        exit(1);
+    }
+    ju_builder_free(builder);
+    return code;
 }
 
 int main(void) {
     static char metadata;
-    gen_arena arena = gen_arena_new(1 << 16, 0);
-    gen *g = gen_new(JU_ARCH_HOST);
-    program_main = compile(g, &arena, "Program.Main", &metadata);
-    compare_items = compile(g, &arena, "Item.CompareTo", &metadata);
-    class_initialiser = compile(g, &arena, "Settings..cctor", &metadata);
-    watch_expression = compile(g, &arena, "watch_1", NULL);
-    gen_free(g);
+    assembler a = asm_open();
+    program_main = compile(&a, "Program.Main", &metadata);
+    compare_items = compile(&a, "Item.CompareTo", &metadata);
+    class_initialiser = compile(&a, "Settings..cctor", &metadata);
+    watch_expression = compile(&a, "watch_1", NULL);
     if (ju_enable_suspension(SIGUSR1)) {
         puts(ju_error_message());
         return 1;

@@ -25,7 +25,7 @@ LAYERS = [
     ["tools"],
 ]
 RANK = {folder: rank for rank, row in enumerate(LAYERS) for folder in row}
-# These are on top of everything, and share the tests' code generator.
+# These are on top of everything. An example must build on the installed headers alone.
 PROGRAMS = {"examples", "tests", "bench"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<](([^/">]+)/[^">]*)[">]')
 
@@ -36,7 +36,7 @@ def may_include(folder: str, other: str) -> bool:
     if other == folder or (other not in RANK and other not in PROGRAMS):
         return True
     if folder in PROGRAMS:
-        return other in PROGRAMS or folder != "examples"
+        return folder != "examples"
     if other in PROGRAMS or folder in ("infer", "adapters"):  # These use the public API alone.
         return False
     return RANK[other] < RANK[folder]

@@ -26,7 +26,7 @@ add_package_test(installs_and_moves FIXTURES_SETUP installed RESOURCE_LOCK manif
 add_package_test(works_from_the_deb RESOURCE_LOCK manifest)
 foreach(name
         works_through_find_package works_through_pkg_config exports_only_its_interface
-        headers_compile_alone)
+        examples_build_when_copied headers_compile_alone)
     add_package_test(${name} FIXTURES_REQUIRED installed)
 endforeach()
 foreach(name

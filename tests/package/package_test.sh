@@ -76,6 +76,16 @@ works_through_pkg_config() {
     use_pkg_config "$prefix"
 }
 
+# shellcheck disable=SC2046 # pkg-config prints several words.
+examples_build_when_copied() {
+    export PKG_CONFIG_LIBDIR=$prefix/$LIBDIR/pkgconfig LD_LIBRARY_PATH=$prefix/$LIBDIR
+    cp "$SOURCE"/examples/*.[ch] .
+    for example in *.c; do
+        cc "${strict[@]}" "$example" $(pkg-config --cflags --libs jitunwind)
+        ./a.out
+    done
+}
+
 # The repository is made from the work tree, so that uncommitted changes are tested too.
 works_through_fetch_content() {
     local git=(git --git-dir="$PWD/jitunwind.git" -c user.name=test -c user.email=test@localhost)

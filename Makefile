@@ -6,7 +6,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 export CTEST_PARALLEL_LEVEL = $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo deps test bench fuzz lint exports format clean
+.PHONY: all demo deps test-packages test test-all bench fuzz lint exports format clean
 .NOTPARALLEL:
 
 all:
@@ -18,12 +18,25 @@ demo: all
 	build/examples/demo
 
 deps:
-	@scripts/install-packages.sh build test
+	@scripts/install-packages.sh build test test-all
 	@scripts/fetch-deps.sh unwinders cross
 
-test: $(PRESETS:%=test-%)
+test-packages:
+	@scripts/install-packages.sh build test
 
-test-%: deps
+# Asked for together with test-all, the native suite runs once, with everything installed.
+ifneq ($(filter test-all,$(MAKECMDGOALS)),)
+export JU_TEST_ALL = 1
+test-packages: deps
+endif
+
+test: test-packages suite-native
+
+test-all: deps $(PRESETS:%=suite-%)
+
+$(PRESETS:%=test-%): test-%: deps suite-%
+
+suite-%:
 	cmake --preset $* --log-level=WARNING
 	cmake --build build/$*
 	ctest --test-dir build/$* --output-on-failure --no-tests=error

@@ -42,15 +42,32 @@ function(ju_add_test name)
     endif()
 endfunction()
 
-# ju_add_command_test(<name> COMMAND <word>... [LABELS <label>...] [ENVIRONMENT <NAME=value>...])
+# ju_add_command_test(<name> COMMAND <word>... [NEEDS <program or absolute path>...]
+#                     [LABELS <label>...] [ENVIRONMENT <NAME=value>...])
 # Any command as a test, with the same labels, time limit and skip status as ju_add_test().
+#   NEEDS  is for what only `make test-all` installs. If any is missing, see ju_add_skipped_test().
 function(ju_add_command_test name)
-    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "COMMAND;LABELS;ENVIRONMENT")
+    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "COMMAND;NEEDS;LABELS;ENVIRONMENT")
+    foreach(needed IN LISTS ARG_NEEDS)
+        unset(ju_needed_program CACHE)
+        find_program(ju_needed_program "${needed}")
+        if(NOT ju_needed_program AND NOT EXISTS "${needed}")
+            ju_add_skipped_test(${name} "${needed} is missing")
+            return()
+        endif()
+    endforeach()
     get_filename_component(folder "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
     list(APPEND ARG_LABELS ${folder})
     add_test(NAME ${name} COMMAND ${ARG_COMMAND})
     set_tests_properties(${name} PROPERTIES
         LABELS "${ARG_LABELS}" ENVIRONMENT "${ARG_ENVIRONMENT}" SKIP_RETURN_CODE 77 TIMEOUT 300)
+endfunction()
+
+# Stands in for tests that need something which is not installed. It is skipped with the reason,
+# except under `make test-all`, which has installed everything: there it fails.
+function(ju_add_skipped_test name reason)
+    ju_add_command_test(${name} COMMAND sh -c
+        [[echo "$0: run make deps" && test -z "$JU_TEST_ALL" && exit 77]] "${reason}")
 endfunction()
 
 # ju_add_example(<name> <file>...)

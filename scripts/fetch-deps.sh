@@ -94,7 +94,7 @@ for group in "$@"; do
     unwinders)
         fetch llvm-libunwind llvm_libunwind
         if ! command -v micromamba >/dev/null; then
-            echo "micromamba is not installed: whatever needs libgcc 13 to 16 will be skipped."
+            echo "micromamba is not installed: whatever needs libgcc 13 to 16 cannot run."
             continue
         fi
         fetch gcc-13 conda_libgcc libgcc-ng=13.2.0 libstdcxx-ng=13.2.0

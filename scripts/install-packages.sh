@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that a job needs and this machine lacks.
-# usage: install-packages.sh build|test|lint|fuzz|bench...
+# usage: install-packages.sh build|test|test-all|lint|fuzz|bench...
 set -eu
 
 list=$(dirname "$0")/packages.txt

@@ -21,6 +21,8 @@ check '\.(c|h|cpp|hpp)$' python3 scripts/check_layers.py
 check '\.sh$|^\.ci/run$' shellcheck
 check '\.py$' flake8
 check '\.py$' -n 1 mypy --cache-dir="$build/mypy"
+grep -o '^[a-z][^ ]*' scripts/packages.txt | sort | uniq -d | sed 's/$/ is twice in packages.txt/' |
+    grep . && status=1
 python3 scripts/reference.py --check || status=1
 # Without carets, clang does not count aloud the warnings that it hides in system headers.
 check '\.(c|cpp)$' -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p "$build" \

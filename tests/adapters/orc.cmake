@@ -1,4 +1,7 @@
-if(NOT TARGET jitunwind::orc OR CMAKE_CROSSCOMPILING)
+if(NOT JU_ORC OR CMAKE_CROSSCOMPILING)
+    return()
+elseif(NOT TARGET jitunwind::orc)
+    ju_add_skipped_test(orc "LLVM is not installed")
     return()
 endif()
 

@@ -13,7 +13,7 @@ if(JU_NATIVE)
     target_link_libraries(dwarf_library PRIVATE ju_test_samples ju_cmocka jitunwind::jitunwind dw elf)
 
     function(ju_add_library_test name path left_out)
-        ju_add_command_test(dwarf_${name} COMMAND dwarf_library "${path}" "${left_out}")
+        ju_add_command_test(dwarf_${name} COMMAND dwarf_library "${path}" "${left_out}" NEEDS "${path}")
     endfunction()
 
     set(host "/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}")

@@ -34,12 +34,12 @@ endif()
 
 ju_add_debuggee(debuggee_static jitunwind::static)
 ju_add_debugger_test(gdb Gdb)
-ju_add_debugger_test(lldb Lldb)
+ju_add_debugger_test(lldb Lldb NEEDS lldb-19)
 ju_add_debugger_test(linking Linking)
 
 # The same program beside LLVM's JIT, linked in each way.
 if(NOT TARGET ju_llvm_19)
-    message(STATUS "No LLVM 19: leaving out gdbjit_beside_llvm")
+    ju_add_skipped_test(gdbjit_beside_llvm "LLVM 19 is not installed")
     return()
 endif()
 execute_process(COMMAND llvm-config-19 --link-static --libfiles mcjit nativecodegen
@@ -55,4 +55,4 @@ ju_add_debuggee(debuggee_after_llvm other_jit ju_llvm_19 jitunwind::jitunwind)
 ju_add_debuggee(debuggee_static_before_llvm other_jit jitunwind::static ju_llvm_19)
 ju_add_debuggee(debuggee_llvm_inside other_jit jitunwind::jitunwind ${llvm_static})
 ju_add_debuggee(debuggee_both_inside other_jit jitunwind::static ${llvm_static})
-ju_add_debugger_test(beside_llvm BesideLlvm)
+ju_add_debugger_test(beside_llvm BesideLlvm NEEDS lldb-19)

@@ -7,5 +7,5 @@ ju_add_test(jitinfo_readers SOURCES readers_test.c LIBRARIES ju_test_churn)
 
 # The model does not depend on the build, so one build checks it.
 if(JU_NATIVE AND CMAKE_C_COMPILER_ID STREQUAL GNU)
-    ju_add_command_test(jitinfo_model COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/model_test.sh")
+    ju_add_command_test(jitinfo_model COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/model_test.sh" NEEDS spin)
 endif()

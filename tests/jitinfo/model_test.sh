@@ -3,10 +3,6 @@
 set -eu
 
 model=$(cd "$(dirname "$0")" && pwd)/model.pml
-if ! command -v spin >/dev/null; then
-    echo "Skipped: spin is not installed."
-    exit 77
-fi
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"

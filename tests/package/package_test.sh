@@ -110,13 +110,15 @@ works_vendored() {
     mkdir jitunwind
     cp "$BUILD"/vendored/jitunwind.[ch] jitunwind
     ln -s jitunwind.h jitunwind/register.h # The generator asks for it by this name.
-    clang-19 -std=c11 "${strict[@]}" -fsyntax-only jitunwind/jitunwind.c
-    for cpu in aarch64 i686 powerpc64le riscv64; do
-        $cpu-linux-gnu-gcc -std=c11 "${strict[@]}" -fsyntax-only jitunwind/jitunwind.c
-    done
     gcc -O2 "${strict[@]}" -c jitunwind/jitunwind.c
     g++ -I. -I"$SOURCE" "$consumer/main.cpp" "$GENERATOR" jitunwind.o -o vendored
     expect vendored "$(./vendored)" "caught through generated, by libgcc"
+}
+
+vendored_compiles_everywhere() {
+    for compiler in clang-19 {aarch64,i686,powerpc64le,riscv64}-linux-gnu-gcc; do
+        $compiler -std=c11 "${strict[@]}" -fsyntax-only "$BUILD/vendored/jitunwind.c"
+    done
 }
 
 # A cross compiler with no toolchain file: it can lean on no library or program of the host.

@@ -8,6 +8,11 @@ add_dependencies(import_compiled import_plugin)
 
 # The same source as other compilers and options leave it: other encodings, and split functions.
 function(ju_add_import_variant name compiler)
+    find_program(JU_COMPILER_${name} ${compiler})
+    if(NOT JU_COMPILER_${name})
+        ju_add_skipped_test(import_compiled_${name} "${compiler} is missing")
+        return()
+    endif()
     set(source "${CMAKE_CURRENT_SOURCE_DIR}/import_plugin.cpp")
     set(plugin "${CMAKE_CURRENT_BINARY_DIR}/import_plugin_${name}.so")
     add_custom_command(OUTPUT "${plugin}" DEPENDS "${source}" VERBATIM

@@ -16,11 +16,7 @@ find_library(NONGNU_LIBUNWIND libunwind.so.8)
 
 # ju_run_in(<program> <setting> <file that it needs> <routes> <NAME=value>...)
 function(ju_run_in program setting needed routes)
-    set(command ${program})
-    if(needed AND NOT EXISTS "${needed}" OR needed MATCHES NOTFOUND)
-        set(command sh -c "echo \"Skipped: $0 is missing. Run make deps.\" && exit 77" "${needed}")
-    endif()
-    ju_add_command_test(${program}_${setting} COMMAND ${command}
+    ju_add_command_test(${program}_${setting} COMMAND ${program} NEEDS ${needed}
         ENVIRONMENT JU_TEST_ROUTES=${routes} ${ARGN})
 endfunction()
 

@@ -23,6 +23,7 @@ add_dependencies(tools_image_reader vendor) # for the targets of other CPUs
 set(suites Stack)
 if(CMAKE_C_COMPILER_ID STREQUAL GNU) # it is slow, and once is enough
     list(APPEND suites OtherCpus)
+    set(needed_by_OtherCpus gdb-multiarch qemu-aarch64 aarch64-linux-gnu-gcc)
 endif()
 if(TARGET jitunwind-gdb)
     list(APPEND suites Gdb)
@@ -30,6 +31,6 @@ endif()
 foreach(suite IN LISTS suites)
     string(TOLOWER ${suite} name)
     ju_add_command_test(tools_${name}
-        COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/tools_test.py" ${suite}
+        COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/tools_test.py" ${suite} NEEDS ${needed_by_${suite}}
         ENVIRONMENT "JU_TEST_BUILD=${PROJECT_BINARY_DIR}")
 endforeach()

@@ -23,6 +23,7 @@ check '\.py$' flake8
 check '\.py$' -n 1 mypy --cache-dir="$build/mypy"
 grep -o '^[a-z][^ ]*' scripts/packages.txt | sort | uniq -d | sed 's/$/ is twice in packages.txt/' |
     grep . && status=1
+[ $# -gt 0 ] || python3 -B scripts/check_circles.py "$build" || status=1
 python3 scripts/reference.py --check || status=1
 # Without carets, clang does not count aloud the warnings that it hides in system headers.
 check '\.(c|cpp)$' -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p "$build" \

@@ -1,4 +1,6 @@
 ju_core_sources(
     dynamic.c
+    index.c
     module.c
+    reader.c
 )

@@ -5,8 +5,10 @@
  * is complete before a release store publishes it, and never changes afterwards. */
 #include "elf/module.h"
 
+#include "elf/fde_search.h"
 #include "elf/reader.h"
 #include "jitunwind/walk.h"
+#include "os/copy.h"
 #include "os/objects.h"
 #include "os/probe.h"
 
@@ -19,6 +21,8 @@ static struct {
     struct permanent_module {
         ju_module module;
         const char *file_name;
+        uintptr_t code_start; /* of its last executable segment, which most lookups are for */
+        uintptr_t code_size;
     } entries[MOST_LISTED_MODULES];
 } permanent_modules;
 
@@ -47,9 +51,13 @@ static ju_module module_of_object(const ju_loaded_object *object) {
         } else if (segment->p_type == PT_DYNAMIC) {
             module.dynamic = ju_pointer(address);
         } else if (segment->p_type == PT_NOTE && !module.build_id) {
-            ju_elf_notes notes = {ju_pointer(address), segment->p_filesz, segment->p_align, 0};
-            module.build_id =
-                ju_elf_next_note(&notes, "GNU", NT_GNU_BUILD_ID, &module.build_id_size);
+            ju_elf_source source = {.bytes = ju_pointer(address), .size = segment->p_filesz};
+            ju_elf_range notes = {0, source.size};
+            ju_elf_range id;
+            if (ju_elf_next_note(&source, &notes, segment->p_align, "GNU", NT_GNU_BUILD_ID, &id)) {
+                module.build_id = source.bytes + id.position;
+                module.build_id_size = (uint32_t)id.size;
+            }
         }
     }
     return module;
@@ -75,26 +83,9 @@ bool ju_module_holds(const ju_module *module, uintptr_t address) {
 
 /* ---- Identity ---- */
 
-static inline uint64_t mix_identity(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    return hash ^ hash >> 32;
-}
-
 /* Never 0. */
 static inline uint64_t hash_build_id(const uint8_t *id, size_t size, uintptr_t start) {
-    uint64_t hash = mix_identity(start, size);
-    uint64_t word = 0;
-    if (size < sizeof word) {
-        for (size_t i = 0; i < size; i++)
-            word = word << 8 | id[i];
-    } else {
-        for (size_t at = 0; at + sizeof word < size; at += sizeof word) {
-            memcpy(&word, id + at, sizeof word);
-            hash = mix_identity(hash, word);
-        }
-        memcpy(&word, id + size - sizeof word, sizeof word);
-    }
-    hash = mix_identity(hash, word);
+    uint64_t hash = ju_elf_hash(start, id, size);
     return hash ? hash : 1;
 }
 
@@ -159,28 +150,59 @@ uint64_t ju_identity_of_module_at(uintptr_t address, uintptr_t *start, uintptr_t
 
 /* Changes if the module is unloaded or replaced, and is 0 if there is nothing to tell by. Without
  * a build id, the fields of .eh_frame_hdr will do, since what they lead to is read afresh. */
-static uint64_t module_fingerprint(const ju_module *module) {
+static uint64_t module_fingerprint(const ju_module *module, bool may_be_unloading) {
+    uint8_t copy[64];
     const uint8_t *bytes = module->build_id_size ? module->build_id : module->eh_frame_hdr;
     size_t size = module->build_id_size ? module->build_id_size : 3 * sizeof(uint32_t);
-    return bytes && ju_readable_size((uintptr_t)bytes, size) == size
-               ? hash_build_id(bytes, size, module->start)
-               : 0;
+    size = size < sizeof copy ? size : sizeof copy;
+    bool is_readable =
+        bytes && (may_be_unloading ? ju_copy_own_memory((uintptr_t)bytes, copy, size)
+                                   : ju_readable_size((uintptr_t)bytes, size) == size);
+    return is_readable ? hash_build_id(may_be_unloading ? copy : bytes, size, module->start) : 0;
 }
 
-static const ju_module *find_listed_module(uintptr_t address) {
+JU_INLINE const ju_module *find_permanent_module(uintptr_t address) {
     size_t count = JU_ACQUIRE(permanent_modules.count);
-    for (size_t i = 0; i < count; i++)
-        if (ju_module_holds(&permanent_modules.entries[i].module, address))
-            return &permanent_modules.entries[i].module;
-    count = ju_loader_finds_objects() ? 0 : JU_LOAD(refreshed_module_count);
-    for (size_t i = count < MOST_LISTED_MODULES ? count : MOST_LISTED_MODULES; i--;) {
-        struct refreshed_module *entry = &refreshed_modules[i];
-        if (JU_ACQUIRE(entry->is_published) && module_spans(&entry->module, address) &&
-            module_fingerprint(&entry->module) == entry->fingerprint &&
-            ju_module_holds(&entry->module, address))
+    for (size_t i = 0; i < count; i++) {
+        const struct permanent_module *entry = &permanent_modules.entries[i];
+        if (module_spans(&entry->module, address) &&
+            (address - entry->code_start < entry->code_size ||
+             ju_module_holds(&entry->module, address)))
             return &entry->module;
     }
     return NULL;
+}
+
+static const ju_module *find_refreshed_module(uintptr_t address, bool may_be_unloading) {
+    size_t count = ju_loader_finds_objects() ? 0 : JU_LOAD(refreshed_module_count);
+    for (size_t i = count < MOST_LISTED_MODULES ? count : MOST_LISTED_MODULES; i--;) {
+        struct refreshed_module *entry = &refreshed_modules[i];
+        if (JU_ACQUIRE(entry->is_published) && module_spans(&entry->module, address) &&
+            module_fingerprint(&entry->module, may_be_unloading) == entry->fingerprint)
+            return &entry->module;
+    }
+    return NULL;
+}
+
+static const ju_module *find_listed_module(uintptr_t address) {
+    const ju_module *module = find_permanent_module(address);
+    return module ? module : find_refreshed_module(address, false);
+}
+
+bool ju_place_module(uintptr_t address, ju_module_place *place) {
+    const ju_module *module = find_permanent_module(address);
+    ju_object_mapping mapping;
+    if (module) {
+        *place = (ju_module_place){module->start, module->end, module, 0};
+    } else if ((module = find_refreshed_module(address, true))) {
+        *place = (ju_module_place){module->start, module->end, NULL, (uintptr_t)&module->path};
+    } else if (ju_find_object_mapping(address, &mapping) && !find_permanent_module(mapping.start)) {
+        *place = (ju_module_place){mapping.start, mapping.end, NULL,
+                                   (uintptr_t)&mapping.link_map->l_name};
+    } else {
+        return false;
+    }
+    return true;
 }
 
 /* Finds the program headers behind the ELF header at `start`, if they are in the same page. */
@@ -241,28 +263,27 @@ static ju_section section_without_end(uintptr_t address) {
                         .address = address};
 }
 
+static inline ju_status read_own_fde(void *context, uint64_t eh_frame, uint64_t *position,
+                                     bool is_scanning, ju_fde *fde) {
+    (void)context;
+    ju_section section = section_without_end((uintptr_t)eh_frame);
+    size_t offset = (size_t)(*position - eh_frame);
+    if (!is_scanning)
+        return ju_decode_fde(&section, offset, fde, NULL);
+    ju_status status = ju_next_fde(&section, &offset, fde, NULL);
+    *position = eh_frame + offset;
+    return status;
+}
+
 ju_status ju_find_module_fde(const ju_module *module, uintptr_t address, ju_fde *fde) {
     if (!module->eh_frame_hdr)
         return JU_ERR_NO_UNWIND_INFO;
     ju_section section = section_without_end((uintptr_t)module->eh_frame_hdr);
     ju_eh_frame_hdr hdr;
     ju_status status = ju_decode_eh_frame_hdr(&section, &hdr, NULL);
-    if (status)
-        return status;
-    section = section_without_end((uintptr_t)hdr.eh_frame_address);
-    if (hdr.count) {
-        uint64_t found;
-        status = ju_search_eh_frame_hdr(&hdr, address, &found);
-        if (status == JU_OK)
-            status = ju_decode_fde(&section, (size_t)(found - section.address), fde, NULL);
-    } else {
-        for (size_t offset = 0; !(status = ju_next_fde(&section, &offset, fde, NULL)) &&
-                                address - fde->start >= fde->size;)
-            continue;
-    }
-    bool missing = status == JU_NOT_FOUND || status == JU_END ||
-                   (!status && address - fde->start >= fde->size);
-    return missing ? JU_ERR_NO_UNWIND_INFO : status;
+    if (!status)
+        status = ju_search_for_fde(&hdr, address, read_own_fde, NULL, fde);
+    return status == JU_NOT_FOUND ? JU_ERR_NO_UNWIND_INFO : status;
 }
 
 bool ju_has_native_rules(uintptr_t address) {
@@ -294,7 +315,7 @@ void ju_each_module(bool (*visit)(void *context, const ju_module *module), void 
 static bool add_refreshed_module(void *context, const ju_module *module) {
     (void)context;
     const ju_module *known = find_listed_module(module->start);
-    uint64_t fingerprint = module_fingerprint(module);
+    uint64_t fingerprint = module_fingerprint(module, false);
     /* A module that was loaded again has a new path string, at least. */
     if (!fingerprint ||
         (known && known->path == module->path && known->eh_frame_hdr == module->eh_frame_hdr))
@@ -352,8 +373,15 @@ static size_t count_startup_modules(size_t count) {
 
 static bool add_startup_candidate(void *context, const ju_loaded_object *object) {
     size_t *count = context;
-    permanent_modules.entries[(*count)++] =
-        (struct permanent_module){module_of_object(object), last_component(object->path)};
+    struct permanent_module *entry = &permanent_modules.entries[(*count)++];
+    entry->module = module_of_object(object);
+    entry->file_name = last_component(object->path);
+    for (size_t i = 0; i < object->segment_count; i++) {
+        if (object->segments[i].p_type == PT_LOAD && (object->segments[i].p_flags & PF_X)) {
+            entry->code_start = object->bias + object->segments[i].p_vaddr;
+            entry->code_size = object->segments[i].p_memsz;
+        }
+    }
     return *count < MOST_LISTED_MODULES;
 }
 

@@ -32,6 +32,21 @@ void ju_list_startup_modules(void);
 /* JU_NOT_FOUND, or JU_ERR_UNKNOWN_MODULE where only ju_refresh_modules could tell. */
 ju_status ju_find_module(uintptr_t address, ju_module *module);
 
+/* Where a module is, for a caller that cannot keep it from being unloaded. */
+typedef struct ju_module_place {
+    uintptr_t start;
+    uintptr_t end;
+    const ju_module *permanent; /* or NULL if it can be unloaded */
+    uintptr_t path_pointer;     /* if it can: the address of the pointer to its path */
+} ju_module_place;
+
+/* Unlike the other calls, this loads nothing that another thread's dlclose frees. */
+bool ju_place_module(uintptr_t address, ju_module_place *place);
+
+static inline bool ju_same_place(const ju_module_place *a, const ju_module_place *b) {
+    return a->start == b->start && a->end == b->end && a->path_pointer == b->path_pointer;
+}
+
 /* Visits the modules in load order until `visit` returns false. It holds the lock of the loader's
  * list, so none is unloaded meanwhile, and it is not signal-safe. */
 void ju_each_module(bool (*visit)(void *context, const ju_module *module), void *context);

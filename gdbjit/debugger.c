@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/writer.h"
+#include "elf/reader.h"
 #include "gdbjit/atlas.h"
 #include "gdbjit/image.h"
 
@@ -20,14 +21,12 @@ struct ju_debug_object {
 static ju_map debug_objects; /* The key is the index of the batch's first record. */
 
 ju_status ju_new_debug_object(const void *elf, size_t size, ju_debug_object **object) {
-    ElfW(Ehdr) header;
-    if (!elf || size < sizeof header || memcmp(elf, ELFMAG, SELFMAG) != 0)
+    ju_elf file;
+    if (!elf || ju_elf_open(&file, &(ju_elf_source){.bytes = elf, .size = size}))
         return ju_fail(JU_ERR_MALFORMED, "the debug object does not begin with an ELF header");
-    memcpy(&header, elf, sizeof header);
-    if (header.e_ident[EI_CLASS] != JU_HOST_ELF_CLASS ||
-        header.e_machine != JU_HOST_CPU.elf_machine)
+    if (!ju_elf_is_for(&file, JU_HOST_CPU.elf_machine, JU_HOST_CPU.word_size))
         return ju_fail(JU_ERR_ARGUMENT, "the debug object is not for %s", JU_HOST_CPU.name);
-    if (header.e_shoff > size || header.e_shnum > (size - header.e_shoff) / sizeof(ElfW(Shdr)))
+    if (file.header.e_shoff && !ju_elf_open_sections(&file))
         return ju_fail(JU_ERR_TRUNCATED, "the debug object ends before its section headers do");
     *object = size < SIZE_MAX / 2 ? ju_allocate(sizeof **object + size) : NULL;
     if (!*object)

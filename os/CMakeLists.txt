@@ -1,7 +1,10 @@
 ju_core_sources(
+    copy.c
+    file.c
     objects.c
     load_order.c
     probe.c
+    proc.c
     stack.c
     stop.c
     tracee.c

@@ -1,73 +1,25 @@
-/* Threads are seized and interrupted, which sends no signal, so the kernel lets them go on if we
+/* Stops, reads and releases the threads of another process with ptrace.
+ *
+ * Threads are seized and interrupted, which sends no signal, so the kernel lets them go on if we
  * die. Their stops are only ever peeked at (WNOWAIT): collecting one makes the kernel forget the
  * signal that the thread was about to take, which our death would then lose. */
 #include "os/tracee.h"
 
 #include "base/error.h"
+#include "os/proc.h"
 
 #include <dirent.h>
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
-
-static ju_status process_failure(const char *action, int32_t id) {
-    int error = errno;
-    return ju_fail(error == ENOENT || error == ESRCH ? JU_ERR_GONE : JU_ERR_SYSTEM,
-                   "cannot %s %d: %s", action, (int)id, strerror(error == ENOENT ? ESRCH : error));
-}
-
-ju_status ju_read_proc_file(int32_t id, const char *name, size_t most, ju_writer *out) {
-    enum { PIECE = 4096 };
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", (int)id, name);
-    int file = open64(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return process_failure("inspect process", id);
-    ju_writer_clear(out);
-    ssize_t size = 1;
-    for (uint8_t *space; size > 0 && out->size < most && (space = ju_begin_put(out, PIECE));)
-        if ((size = read(file, space, PIECE)) > 0)
-            ju_end_put(out, space + size);
-    ju_status status = size < 0 ? process_failure("inspect process", id) : JU_OK;
-    close(file);
-    ju_put_u8(out, 0);
-    return out->failed ? ju_fail_memory() : status;
-}
-
-typedef struct task_facts {
-    bool has_ended;
-    long process;
-    long parent;
-    long tracer;
-} task_facts;
-
-static long status_number(const char *text, const char *label) {
-    const char *line = strstr(text, label);
-    return line ? strtol(line + strlen(label), NULL, 10) : 0;
-}
-
-/* It needs no memory, so neither does letting go. */
-static task_facts facts_of_task(int32_t id) {
-    char text[512];
-    snprintf(text, sizeof text, "/proc/%d/status", (int)id);
-    int file = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t size = file < 0 ? -1 : read(file, text, sizeof text - 1);
-    bool is_missing = size < 0 && (errno == ENOENT || errno == ESRCH);
-    if (file >= 0)
-        close(file);
-    text[size < 0 ? 0 : size] = '\0';
-    return (task_facts){.has_ended = is_missing || strstr(text, "\nState:\tZ") ||
-                                     strstr(text, "\nState:\tX"),
-                        .process = status_number(text, "\nTgid:"),
-                        .parent = status_number(text, "\nPPid:"),
-                        .tracer = status_number(text, "\nTracerPid:")};
-}
 
 static int compare_tracees(const void *left, const void *right) {
     int32_t a = ((const ju_tracee *)left)->id;
@@ -94,7 +46,7 @@ static ju_status seize_thread(ju_tracees *tracees, int32_t id) {
         return JU_OK;
     }
     int error = errno;
-    task_facts facts = facts_of_task(id);
+    ju_task_facts facts = ju_facts_of_task(id);
     if (error == ESRCH || facts.has_ended) {
         tracees->missed_one |= id != tracees->pid;
         return JU_OK;
@@ -102,7 +54,7 @@ static ju_status seize_thread(ju_tracees *tracees, int32_t id) {
     if (facts.tracer)
         return ju_fail(JU_ERR_BUSY, "thread %d is being traced by %ld", (int)id, facts.tracer);
     errno = error;
-    return process_failure("attach to thread", id);
+    return ju_process_failure("attach to thread", id);
 }
 
 static ju_status seize_new_threads(ju_tracees *tracees) {
@@ -110,7 +62,7 @@ static ju_status seize_new_threads(ju_tracees *tracees) {
     snprintf(path, sizeof path, "/proc/%d/task", (int)tracees->pid);
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
-        return process_failure("attach to process", tracees->pid);
+        return ju_process_failure("attach to process", tracees->pid);
     size_t known = JU_ITEM_COUNT(tracees->threads, ju_tracee);
     ju_status status = JU_OK;
     _Alignas(struct dirent64) char entries[4096]; /* opendir would call malloc */
@@ -131,24 +83,25 @@ static ju_status seize_new_threads(ju_tracees *tracees) {
     return status;
 }
 
-/* A traced thread's end must be collected before its parent hears of it. If that parent is this
- * process, the news is for our caller. */
+/* The tracer must reap a dead thread before its parent can wait for it. If that parent is this
+ * process, the exit status is left for our caller to collect. */
 static void collect_tracee(const ju_tracees *tracees, ju_tracee *tracee) {
-    siginfo_t news;
-    if (tracee->id != tracees->pid || facts_of_task(tracee->id).parent != getpid())
-        waitid(P_PID, (id_t)tracee->id, &news, WEXITED | WNOHANG | __WALL);
+    siginfo_t event;
+    if (tracee->id != tracees->pid || ju_facts_of_task(tracee->id).parent != getpid())
+        waitid(P_PID, (id_t)tracee->id, &event, WEXITED | WNOHANG | __WALL);
     tracee->state = JU_TRACEE_GONE;
 }
 
 static void poll_tracee(const ju_tracees *tracees, ju_tracee *tracee) {
-    siginfo_t news = {0};
-    if (waitid(P_PID, (id_t)tracee->id, &news, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL)) {
+    siginfo_t event = {0};
+    if (waitid(P_PID, (id_t)tracee->id, &event, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL)) {
         tracee->state = JU_TRACEE_GONE;
-    } else if (news.si_pid && news.si_code == CLD_TRAPPED) {
+    } else if (event.si_pid && event.si_code == CLD_TRAPPED) {
         tracee->state = JU_TRACEE_STOPPED;
-        tracee->signal = news.si_status >> 8 ? 0 : news.si_status; /* else it is our own event */
-    } else if (news.si_pid || (tracee->id == tracees->pid && facts_of_task(tracee->id).has_ended)) {
-        collect_tracee(tracees, tracee); /* a main thread's end is news only after the others' */
+        tracee->signal = event.si_status >> 8 ? 0 : event.si_status; /* 0 for our own interrupt */
+    } else if (event.si_pid ||
+               (tracee->id == tracees->pid && ju_facts_of_task(tracee->id).has_ended)) {
+        collect_tracee(tracees, tracee); /* waitid reports a dead main thread last */
     }
 }
 
@@ -158,10 +111,10 @@ static int64_t tracee_clock(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* There is no wait with a time limit that leaves SIGCHLD alone. The main thread comes last. */
+/* Polls, because no wait with a time limit leaves SIGCHLD alone. The main thread is polled last. */
 static void await_tracees(ju_tracees *tracees) {
-    enum { PATIENCE = 1000000000, FIRST_PAUSE = 10000, LONGEST_PAUSE = 5000000 };
-    int64_t deadline = tracee_clock() + PATIENCE;
+    enum { TIME_LIMIT = 1000000000, FIRST_PAUSE = 10000, LONGEST_PAUSE = 5000000 };
+    int64_t deadline = tracee_clock() + TIME_LIMIT;
     for (long pause = FIRST_PAUSE;; pause = pause < LONGEST_PAUSE ? 2 * pause : pause) {
         bool is_late = tracee_clock() > deadline;
         bool is_waiting = false;
@@ -181,7 +134,7 @@ static void await_tracees(ju_tracees *tracees) {
  * even one that ended before it could be seized. */
 ju_status ju_stop_tracees(ju_tracees *tracees) {
     enum { MOST_MISSES = 64 };
-    long process = facts_of_task(tracees->pid).process;
+    long process = ju_facts_of_task(tracees->pid).process;
     if (process)
         tracees->pid = (int32_t)process; /* it may have been given by one of its threads */
     tracees->threads.failed = false;
@@ -222,8 +175,34 @@ void ju_release_tracees(ju_tracees *tracees) {
     for (size_t i = 0; i < JU_ITEM_COUNT(tracees->threads, ju_tracee); i++) {
         if (threads[i].state != JU_TRACEE_GONE)
             threads[kept++] = threads[i];
-        else if (threads[i].id == tracees->pid && facts_of_task(tracees->pid).has_ended)
-            collect_tracee(tracees, &threads[i]); /* now that the others have been */
+        else if (threads[i].id == tracees->pid && ju_facts_of_task(tracees->pid).has_ended)
+            collect_tracee(tracees, &threads[i]); /* The other threads are reaped by now. */
     }
     tracees->threads.size = kept * sizeof *threads;
+}
+
+bool ju_read_tracee_memory(int32_t id, uint64_t address, void *buffer, size_t size) {
+    struct iovec local = {buffer, size};
+    struct iovec remote = {ju_pointer(address), size};
+    return process_vm_readv(id, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
+bool ju_write_tracee_memory(int32_t id, uint64_t address, const void *bytes, size_t size) {
+    struct iovec local = {ju_pointer((uintptr_t)bytes), size};
+    struct iovec remote = {ju_pointer(address), size};
+    return process_vm_writev(id, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
+static size_t read_register_set(int32_t id, unsigned set, void *buffer, size_t size) {
+    struct iovec vector = {buffer, size};
+    return ptrace(PTRACE_GETREGSET, id, ju_pointer(set), &vector) ? 0 : vector.iov_len;
+}
+
+size_t ju_read_tracee_registers(int32_t id, void *buffer, size_t size) {
+    return read_register_set(id, NT_PRSTATUS, buffer, size);
+}
+
+uint64_t ju_tracee_signature_mask(int32_t id) {
+    uint64_t masks[2]; /* for data and for code */
+    return read_register_set(id, NT_ARM_PAC_MASK, masks, sizeof masks) ? masks[1] : 0;
 }

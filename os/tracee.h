@@ -1,4 +1,4 @@
-/* Holding the threads of another process with ptrace, and reading its files under /proc. */
+/* Holding the threads of another process still, and reading their memory and registers. */
 #ifndef JU_OS_TRACEE_H
 #define JU_OS_TRACEE_H
 
@@ -16,10 +16,10 @@ typedef struct ju_tracee {
 typedef struct ju_tracees {
     int32_t pid;
     ju_writer threads; /* ju_tracee, by id */
-    bool missed_one;   /* in the latest pass over them */
+    bool missed_one;   /* a thread ended before the latest pass could seize it */
 } ju_tracees;
 
-/* On failure too, those that were seized need releasing. */
+/* Stops every thread. Even if it fails, ju_release_tracees must follow. */
 ju_status ju_stop_tracees(ju_tracees *tracees);
 
 /* Afterwards only threads that have not stopped yet are left. */
@@ -27,7 +27,14 @@ void ju_release_tracees(ju_tracees *tracees);
 
 const ju_tracee *ju_find_tracee(const ju_tracees *tracees, int32_t id);
 
-/* Replaces `out` with up to about `most` bytes of /proc/<id>/<name>, and a terminator. */
-ju_status ju_read_proc_file(int32_t id, const char *name, size_t most, ju_writer *out);
+/* All of it or false. `id` is any living thread of the process. */
+bool ju_read_tracee_memory(int32_t id, uint64_t address, void *buffer, size_t size);
+bool ju_write_tracee_memory(int32_t id, uint64_t address, const void *bytes, size_t size);
+
+/* A stopped thread's general registers, laid out as in a core file. Returns their size, or 0. */
+size_t ju_read_tracee_registers(int32_t id, void *buffer, size_t size);
+
+/* The bits of a code address that pointer authentication uses, or 0. */
+uint64_t ju_tracee_signature_mask(int32_t id);
 
 #endif

@@ -15,6 +15,7 @@
 #include "register/system/tables.h"
 #include "register/system/unwinders.h"
 #include "register/tools.h"
+#include "symbol/native.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -197,6 +198,7 @@ ju_status ju_release_memory(void) {
     uint32_t in_use = ju_records.in_use;
     if (!in_use) {
         ju_flush_cache();
+        ju_forget_native_names();
         ju_table_forget();
         ju_forget_records();
         ju_forget_shapes();

@@ -1,5 +1,6 @@
 /* From an address in the target to a local copy of its FDE. */
 #include "base/error.h"
+#include "elf/fde_search.h"
 #include "remote/remote.h"
 
 #include <inttypes.h>
@@ -67,20 +68,18 @@ static ju_status copy_remote_fde(ju_remote *remote, uint64_t address, ju_fde *fd
     return JU_OK;
 }
 
-/* For a module whose linker wrote no search table. */
-static ju_status scan_remote_eh_frame(ju_remote *remote, const ju_remote_module *module,
-                                      uint64_t next, uint64_t address, ju_fde *fde) {
-    ju_status status = JU_OK;
-    while (next - module->start < module->size) {
-        remote_cfi_record record = measure_cfi_record(remote, next, &status);
-        if (status || !record.size || record.size > JU_MAX_REMOTE_COPY)
-            break;
-        if (record.id &&
-            ((status = copy_remote_fde(remote, next, fde)) || address - fde->start < fde->size))
-            return status;
-        next += record.size;
+static ju_status read_remote_fde(void *remote, uint64_t eh_frame, uint64_t *position,
+                                 bool is_scanning, ju_fde *fde) {
+    uint64_t found = *position;
+    for (remote_cfi_record record = {0}; is_scanning && !record.id; *position += record.size) {
+        ju_status status = JU_OK;
+        found = *position;
+        record = measure_cfi_record(remote, found, &status);
+        if (status || !record.size || record.size > JU_MAX_REMOTE_COPY ||
+            found - eh_frame > JU_MAX_REMOTE_COPY)
+            return status ? status : JU_END;
     }
-    return status ? status : JU_NOT_FOUND;
+    return copy_remote_fde(remote, found, fde);
 }
 
 static ju_status find_remote_module_fde(ju_remote *remote, ju_remote_module *module,
@@ -102,13 +101,7 @@ static ju_status find_remote_module_fde(ju_remote *remote, ju_remote_module *mod
     ju_decode_error error;
     if (ju_decode_eh_frame_hdr(&section, &hdr, &error))
         return undecodable(&error, module->hdr_address);
-    if (!hdr.count)
-        return scan_remote_eh_frame(remote, module, hdr.eh_frame_address, address, fde);
-    uint64_t found;
-    if ((status = ju_search_eh_frame_hdr(&hdr, address, &found)) ||
-        (status = copy_remote_fde(remote, found, fde)))
-        return status;
-    return address - fde->start < fde->size ? JU_OK : JU_NOT_FOUND;
+    return ju_search_for_fde(&hdr, address, read_remote_fde, remote, fde);
 }
 
 /* Only native rules get a witness. Those of a JIT function are never cached, since nothing would

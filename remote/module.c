@@ -1,43 +1,56 @@
 /* The target's ELF modules, as their loaded headers describe them. */
 #include "base/error.h"
-#include "base/map.h"
 #include "remote/remote.h"
 
 #include <inttypes.h>
 
-const ju_cpu *ju_cpu_of_elf(const uint8_t *header) {
-    if (memcmp(header, ELFMAG, SELFMAG) != 0 || header[EI_DATA] != ELFDATA2LSB)
-        return NULL;
-    const ju_cpu *cpu;
-    for (unsigned arch = JU_ARCH_HOST + 1; (cpu = ju_cpu_of((ju_arch)arch)); arch++)
-        if (header[EI_CLASS] == cpu->word_size / 4 &&
-            JU_ELF_FIELD(cpu, header, Ehdr, e_machine) == cpu->elf_machine)
-            break;
-    return cpu;
+static bool read_remote_image(void *context, uint64_t position, void *buffer, size_t size) {
+    const ju_remote_image *image = context;
+    return ju_remote_read(image->remote, image->start + position, buffer, size) == JU_OK;
+}
+
+ju_elf_source ju_remote_image_source(ju_remote_image *image) {
+    return (ju_elf_source){
+        .size = UINT64_MAX, .read = read_remote_image, .context = image, .is_loaded = true};
+}
+
+static bool ranges_overlap(uint64_t a, uint64_t a_size, uint64_t b, uint64_t b_size) {
+    return a - b < b_size || b - a < a_size;
+}
+
+static bool module_overlaps(const ju_remote_module *module, uint64_t address, uint64_t size) {
+    if (!ranges_overlap(module->start, module->size, address, size))
+        return false;
+    const ju_elf_range *segments = JU_ITEMS(module->segments, ju_elf_range);
+    for (size_t i = 0; i < JU_ITEM_COUNT(module->segments, ju_elf_range); i++)
+        if (ranges_overlap(module->start + segments[i].position, segments[i].size, address, size))
+            return true;
+    return false;
 }
 
 ju_remote_module *ju_remote_module_at(const ju_remote *remote, uint64_t address) {
     ju_remote_module *modules = JU_ITEMS(remote->modules, ju_remote_module);
     for (size_t i = 0; i < JU_ITEM_COUNT(remote->modules, ju_remote_module); i++)
-        if (address - modules[i].start < modules[i].size)
+        if (module_overlaps(&modules[i], address, 1))
             return &modules[i];
     return NULL;
 }
 
 void ju_forget_module_tables(ju_remote_module *module) {
     ju_writer_free(&module->hdr);
-    ju_writer_free(&module->symbols);
-    ju_writer_free(&module->strings);
+    ju_writer_free(&module->symbol_memory);
+    module->symbols = (ju_symbol_index){0};
     module->has_read_symbols = false;
 }
 
-/* The last module takes its place. */
+/* The last module in the list moves into its place. */
 static void drop_remote_module(ju_remote *remote, ju_remote_module *module) {
     for (size_t i = remote->root_count; i--;)
-        if (remote->roots[i].address - module->start < module->size)
+        if (module_overlaps(module, remote->roots[i].address, 1))
             remote->roots[i] = remote->roots[--remote->root_count];
     ju_cache_flush(&remote->rules);
     ju_forget_module_tables(module);
+    ju_writer_free(&module->segments);
     ju_writer_free(&module->path);
     remote->modules.size -= sizeof *module;
     memmove(module, remote->modules.bytes + remote->modules.size, sizeof *module);
@@ -67,115 +80,78 @@ typedef struct module_reading {
     uint64_t roots[JU_MAX_REMOTE_ROOTS];
 } module_reading;
 
-static bool note_is(const uint8_t *note, const char *owner, size_t size, uint32_t type) {
-    Elf32_Nhdr head;
-    memcpy(&head, note, sizeof head);
-    return head.n_type == type && head.n_namesz == size && !memcmp(note + sizeof head, owner, size);
-}
-
-/* Notes that cannot be read only cost what they would have told. */
-static ju_status read_remote_notes(ju_remote *remote, const uint8_t *segment,
-                                   module_reading *reading) {
-    enum { LARGEST_NOTES = 1 << 20 };
-    const ju_cpu *cpu = remote->space.cpu;
-    uint64_t address =
-        (reading->module.bias + JU_ELF_FIELD(cpu, segment, Phdr, p_vaddr)) & ju_word_mask(cpu);
-    uint64_t size = JU_ELF_FIELD(cpu, segment, Phdr, p_filesz);
-    size_t alignment = JU_ELF_FIELD(cpu, segment, Phdr, p_align) == 8 ? 8 : 4;
-    ju_writer notes = {0};
-    ju_status status =
-        ju_remote_append(remote, address, size < LARGEST_NOTES ? size : LARGEST_NOTES, &notes);
-    Elf32_Nhdr head;
-    for (size_t at = 0; !status && at + sizeof head <= notes.size;) {
-        const uint8_t *note = notes.bytes + at;
-        memcpy(&head, note, sizeof head);
-        size_t value = ju_align_up(at + sizeof head + head.n_namesz, alignment);
-        if (head.n_namesz > notes.size || value > notes.size || head.n_descsz > notes.size - value)
-            break;
-        int32_t distance;
-        if (note_is(note, "GNU", sizeof "GNU", NT_GNU_BUILD_ID)) {
-            reading->module.build_id =
-                (ju_file_mark){JU_ELF_FIELD(cpu, segment, Phdr, p_offset) + value, head.n_descsz,
-                               ju_hash_bytes(notes.bytes + value, head.n_descsz)};
-        } else if (note_is(note, JU_NOTE_OWNER, sizeof JU_NOTE_OWNER, JU_NOTE_ROOT) &&
-                   head.n_descsz >= sizeof distance && reading->root_count < JU_MAX_REMOTE_ROOTS) {
-            memcpy(&distance, notes.bytes + value, sizeof distance);
-            uint64_t root = (address + value + (uint64_t)distance) & ju_word_mask(cpu);
-            if (root - reading->module.start < reading->module.size)
-                reading->roots[reading->root_count++] = root;
-        }
-        at = ju_align_up(value + head.n_descsz, alignment);
-    }
-    ju_writer_free(&notes);
-    return status == JU_ERR_MEMORY ? status : JU_OK;
-}
-
-static ju_status read_remote_segments(ju_remote *remote, const ju_writer *headers,
-                                      module_reading *reading) {
-    const ju_cpu *cpu = remote->space.cpu;
-    ju_remote_module *module = &reading->module;
-    uint64_t first = 0;
-    for (size_t at = 0; at < headers->size; at += JU_ELF_SIZE(cpu, Phdr)) {
-        const uint8_t *segment = headers->bytes + at;
-        uint64_t address = JU_ELF_FIELD(cpu, segment, Phdr, p_vaddr);
-        if (JU_ELF_FIELD(cpu, segment, Phdr, p_type) != PT_LOAD)
+/* Each copy of the library has a note that holds the distance from itself to its root. */
+static void find_roots_in_notes(const ju_cpu *cpu, const ju_elf *elf, ju_elf_range notes,
+                                uint64_t alignment, module_reading *reading) {
+    const ju_remote_module *module = &reading->module;
+    ju_elf_range value;
+    int32_t distance;
+    while (reading->root_count < JU_MAX_REMOTE_ROOTS &&
+           ju_elf_next_note(&elf->source, &notes, alignment, JU_NOTE_OWNER, JU_NOTE_ROOT, &value)) {
+        if (value.size < sizeof distance ||
+            !ju_elf_read(&elf->source, value.position, &distance, sizeof distance))
             continue;
-        if (!module->size)
-            first = address - JU_ELF_FIELD(cpu, segment, Phdr, p_offset);
-        module->size = address + JU_ELF_FIELD(cpu, segment, Phdr, p_memsz) - first;
+        uint64_t root = (module->start + value.position + (uint64_t)distance) & ju_word_mask(cpu);
+        if (root - module->start < module->size)
+            reading->roots[reading->root_count++] = root;
     }
-    module->bias = module->start - first;
-    if (!module->size || module->size > ju_word_mask(cpu) - module->start)
-        return ju_fail(JU_ERR_MALFORMED, "the module at %#" PRIx64 " has no valid segments",
-                       module->start);
-    ju_status status = JU_OK;
-    for (size_t at = 0; at < headers->size && !status; at += JU_ELF_SIZE(cpu, Phdr)) {
-        const uint8_t *segment = headers->bytes + at;
-        uint64_t type = JU_ELF_FIELD(cpu, segment, Phdr, p_type);
-        if (type == PT_NOTE) {
-            status = read_remote_notes(remote, segment, reading);
-        } else if (type == PT_GNU_EH_FRAME) {
-            module->hdr_address =
-                (module->bias + JU_ELF_FIELD(cpu, segment, Phdr, p_vaddr)) & ju_word_mask(cpu);
-            module->hdr_size = JU_ELF_FIELD(cpu, segment, Phdr, p_memsz);
+}
+
+static void read_remote_segments(const ju_cpu *cpu, const ju_elf *elf, const ju_elf_layout *layout,
+                                 module_reading *reading) {
+    ju_remote_module *module = &reading->module;
+    /* The file header belongs to the module even if the first segment starts after it. */
+    ju_put_bytes(&module->segments, &(ju_elf_range){0, 1}, sizeof(ju_elf_range));
+    Elf64_Phdr segment;
+    for (size_t i = 0; ju_elf_segment(elf, i, &segment); i++) {
+        ju_elf_range range = {segment.p_vaddr - layout->base, segment.p_memsz};
+        if (segment.p_type == PT_LOAD) {
+            ju_put_bytes(&module->segments, &range, sizeof range);
+        } else if (segment.p_type == PT_NOTE) {
+            find_roots_in_notes(cpu, elf, ju_elf_notes_of(elf, layout, &segment), segment.p_align,
+                                reading);
+        } else if (segment.p_type == PT_GNU_EH_FRAME) {
+            module->hdr_address = (module->start + range.position) & ju_word_mask(cpu);
+            module->hdr_size = range.size;
         }
     }
-    return status;
 }
 
 static ju_status read_remote_module(ju_remote *remote, module_reading *reading) {
-    enum { MOST_SEGMENTS = 1024 };
     const ju_cpu *cpu = remote->space.cpu;
-    uint64_t start = reading->module.start;
-    uint8_t file[sizeof(Elf64_Ehdr)];
-    ju_status status = ju_remote_read(remote, start, file, JU_ELF_SIZE(cpu, Ehdr));
-    if (status)
-        return status;
-    uint64_t count = JU_ELF_FIELD(cpu, file, Ehdr, e_phnum);
-    if (ju_cpu_of_elf(file) != cpu || count > MOST_SEGMENTS ||
-        JU_ELF_FIELD(cpu, file, Ehdr, e_phentsize) != JU_ELF_SIZE(cpu, Phdr))
-        return ju_fail(JU_ERR_MALFORMED, "there is no ELF module for %s at %#" PRIx64, cpu->name,
-                       start);
-    ju_file_mark *mark = &reading->module.program_headers;
-    mark->offset = JU_ELF_FIELD(cpu, file, Ehdr, e_phoff);
-    mark->size = (uint32_t)(count * JU_ELF_SIZE(cpu, Phdr));
-    ju_writer headers = {0};
-    if (!(status = ju_remote_append(remote, start + mark->offset, mark->size, &headers)) &&
-        !(status = read_remote_segments(remote, &headers, reading)))
-        mark->hash = ju_hash_bytes(headers.bytes, headers.size);
-    ju_writer_free(&headers);
-    return status;
+    ju_remote_module *module = &reading->module;
+    ju_remote_image image = {remote, module->start};
+    ju_elf_source source = ju_remote_image_source(&image);
+    ju_elf elf;
+    ju_elf_layout layout = {0};
+    ju_status status = ju_elf_open(&elf, &source);
+    if (!status && ju_elf_is_for(&elf, cpu->elf_machine, cpu->word_size))
+        status = ju_elf_read_layout(&elf, &layout);
+    if (status == JU_ERR_UNREADABLE)
+        return ju_fail(status, "cannot read the headers of the module at %#" PRIx64, module->start);
+    if (status || !layout.size || layout.size > ju_word_mask(cpu) - module->start)
+        return ju_fail(JU_ERR_MALFORMED, "there is no valid ELF module for %s at %#" PRIx64,
+                       cpu->name, module->start);
+    module->size = layout.size;
+    module->bias = module->start - layout.base;
+    module->fingerprint = layout.fingerprint;
+    module->has_build_id = layout.build_id.size;
+    read_remote_segments(cpu, &elf, &layout, reading);
+    return JU_OK;
 }
 
 static bool modules_overlap(const ju_remote_module *a, const ju_remote_module *b) {
-    return a->start - b->start < b->size || b->start - a->start < a->size;
+    const ju_elf_range *segments = JU_ITEMS(b->segments, ju_elf_range);
+    for (size_t i = 0; i < JU_ITEM_COUNT(b->segments, ju_elf_range); i++)
+        if (module_overlaps(a, b->start + segments[i].position, segments[i].size))
+            return true;
+    return false;
 }
 
-/* Without a build id, nothing says that it is. */
+/* A module without a build id may have been rebuilt and loaded again, so it is never the same. */
 static bool is_same_module(const ju_remote_module *a, const ju_remote_module *b) {
-    return a->start == b->start && a->size == b->size && a->build_id.size &&
-           a->build_id.hash == b->build_id.hash &&
-           a->program_headers.hash == b->program_headers.hash && a->path.size == b->path.size &&
+    return a->start == b->start && a->has_build_id && a->fingerprint == b->fingerprint &&
+           a->path.size == b->path.size &&
            (!a->path.size || !memcmp(a->path.bytes, b->path.bytes, a->path.size));
 }
 
@@ -186,7 +162,8 @@ static ju_status make_room_for_module(ju_remote *remote, const module_reading *r
     if (reading->root_count > JU_MAX_REMOTE_ROOTS - remote->root_count)
         return ju_fail(JU_ERR_LIMIT, "the target has more than JU_MAX_REMOTE_ROOTS roots");
     remote->modules.failed = false;
-    if (module->path.failed || !ju_begin_put(&remote->modules, sizeof *module))
+    if (module->path.failed || module->segments.failed ||
+        !ju_begin_put(&remote->modules, sizeof *module))
         return ju_fail_memory();
     for (size_t i = JU_ITEM_COUNT(remote->modules, ju_remote_module); i--;)
         if (modules_overlap(&JU_ITEMS(remote->modules, ju_remote_module)[i], module))
@@ -212,6 +189,7 @@ ju_status ju_remote_add_module(ju_remote *remote, uint64_t address, const char *
             ju_keep_root(remote, reading.roots[i]);
         return JU_OK;
     }
+    ju_writer_free(&module->segments);
     ju_writer_free(&module->path);
     return status;
 }

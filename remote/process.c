@@ -2,14 +2,10 @@
 #include "arch/prstatus.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "elf/reader.h"
+#include "os/proc.h"
 #include "os/tracee.h"
 #include "remote/remote.h"
-
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
 
 struct ju_process {
     ju_tracees tracees;
@@ -21,23 +17,12 @@ struct ju_process {
 
 static bool read_process_memory(void *context, uint64_t address, void *buffer, size_t size) {
     const ju_process *process = context;
-    struct iovec local = {buffer, size};
-    struct iovec remote = {ju_pointer(address), size};
-    return process_vm_readv(process->living_id, &local, 1, &remote, 1, 0) == (ssize_t)size;
+    return ju_read_tracee_memory(process->living_id, address, buffer, size);
 }
 
 static bool write_process_memory(void *context, uint64_t address, const void *bytes, size_t size) {
     const ju_process *process = context;
-    struct iovec local = {ju_pointer((uintptr_t)bytes), size};
-    struct iovec remote = {ju_pointer(address), size};
-    return process->ids.size &&
-           process_vm_writev(process->living_id, &local, 1, &remote, 1, 0) == (ssize_t)size;
-}
-
-/* Its size, or 0. */
-static size_t read_register_set(int32_t id, unsigned set, void *buffer, size_t size) {
-    struct iovec vector = {buffer, size};
-    return ptrace(PTRACE_GETREGSET, id, ju_pointer(set), &vector) ? 0 : vector.iov_len;
+    return process->ids.size && ju_write_tracee_memory(process->living_id, address, bytes, size);
 }
 
 static ju_status read_process_registers(void *context, int32_t id, ju_remote_registers *registers) {
@@ -49,7 +34,7 @@ static ju_status read_process_registers(void *context, int32_t id, ju_remote_reg
     if (tracee && tracee->state == JU_TRACEE_ASKED)
         return ju_fail(JU_ERR_TIMEOUT, "thread %d did not stop in time", (int)id);
     uint8_t bytes[JU_LARGEST_PRSTATUS];
-    size_t size = tracee ? read_register_set(id, NT_PRSTATUS, bytes, sizeof bytes) : 0;
+    size_t size = tracee ? ju_read_tracee_registers(id, bytes, sizeof bytes) : 0;
     if (!size)
         return ju_fail(JU_ERR_GONE, "process %d has no thread %d", (int)process->tracees.pid,
                        (int)id);
@@ -58,9 +43,8 @@ static ju_status read_process_registers(void *context, int32_t id, ju_remote_reg
         return ju_fail(JU_ERR_UNSUPPORTED, "thread %d is not running %s code", (int)id, cpu->name);
     for (size_t i = 0; i < JU_COUNT(known.bits); i++)
         registers->unknown[i] = ~known.bits[i];
-    uint64_t masks[2]; /* for data and for code */
-    if (cpu->signs_return_addresses && read_register_set(id, NT_ARM_PAC_MASK, masks, sizeof masks))
-        registers->signature_mask = masks[1];
+    if (cpu->signs_return_addresses)
+        registers->signature_mask = ju_tracee_signature_mask(id);
     return JU_OK;
 }
 
@@ -78,13 +62,24 @@ static ju_status list_process_threads(ju_process *process) {
     return JU_OK;
 }
 
+/* NULL unless the bytes begin an ELF file for one of our CPUs. */
+static const ju_cpu *cpu_of_program(const ju_writer *bytes) {
+    ju_elf elf;
+    if (ju_elf_open(&elf, &(ju_elf_source){.bytes = bytes->bytes, .size = bytes->size}))
+        return NULL;
+    const ju_cpu *cpu;
+    for (unsigned arch = JU_ARCH_HOST + 1; (cpu = ju_cpu_of((ju_arch)arch)); arch++)
+        if (ju_elf_is_for(&elf, cpu->elf_machine, cpu->word_size))
+            break;
+    return cpu;
+}
+
 static ju_status open_process_space(ju_process *process) {
     ju_status status =
-        ju_read_proc_file(process->living_id, "exe", sizeof(Elf32_Ehdr), &process->text);
+        ju_read_process_program(process->living_id, sizeof(Elf64_Ehdr), &process->text);
     if (status)
         return status;
-    const ju_cpu *cpu =
-        process->text.size > sizeof(Elf32_Ehdr) ? ju_cpu_of_elf(process->text.bytes) : NULL;
+    const ju_cpu *cpu = cpu_of_program(&process->text);
     int pid = process->tracees.pid;
     if (!cpu || cpu->word_size > sizeof(uintptr_t))
         return ju_fail(JU_ERR_UNSUPPORTED,
@@ -101,64 +96,17 @@ static ju_status open_process_space(ju_process *process) {
     return ju_remote_new(cpu->arch, &accessors, &process->remote);
 }
 
-/* A line of /proc/<id>/maps: "start-end rwxp offset device inode   path". */
-typedef struct process_mapping {
-    uint64_t start;
-    uint64_t offset;
-    bool is_executable;
-    const char *path;
-} process_mapping;
-
-static char *next_maps_field(char *field) {
-    field += strcspn(field, " ");
-    return field + strspn(field, " ");
-}
-
-static process_mapping parse_mapping(char *line) {
-    char *rights = next_maps_field(line);
-    char *offset = next_maps_field(rights);
-    return (process_mapping){.start = strtoull(line, NULL, 16),
-                             .offset = strtoull(offset, NULL, 16),
-                             .is_executable = memchr(rights, 'x', (size_t)(offset - rights)),
-                             .path = next_maps_field(next_maps_field(next_maps_field(offset)))};
-}
-
-/* Through its root folder, since the process may see other files than we do. */
-static ju_status add_process_module(ju_process *process, const process_mapping *first) {
-    char path[4096 + 32];
-    snprintf(path, sizeof path, "/proc/%d/root%s", (int)process->living_id, first->path);
-    ju_status status =
-        ju_remote_add_module(process->remote, first->start, *first->path == '/' ? path : NULL);
-    /* JITs map files that hold nothing but code. */
+static ju_status add_process_module(void *remote, uint64_t start, const char *path, uint64_t *end) {
+    ju_status status = ju_remote_add_module(remote, start, path);
+    if (status == JU_OK)
+        *end = start + ju_remote_module_at(remote, start)->size;
+    /* Other failures are harmless: JITs map files that hold nothing but code. */
     return status == JU_ERR_MEMORY || status == JU_ERR_LIMIT ? status : JU_OK;
 }
 
-/* A module is a file that is mapped from its start and has code. Linkers that pack segments map
- * that start again for each, so only the first of a run that is not yet in a module counts. */
 static ju_status list_process_modules(ju_process *process) {
-    ju_status status = ju_read_proc_file(process->living_id, "maps", SIZE_MAX, &process->text);
-    if (status)
-        return status;
-    process_mapping first = {.path = ""};
-    char *rest = NULL;
-    for (char *line = strtok_r(JU_ITEMS(process->text, char), "\n", &rest); line && !status;
-         line = strtok_r(NULL, "\n", &rest)) {
-        process_mapping mapping = parse_mapping(line);
-        if (*mapping.path != '/' && strcmp(mapping.path, "[vdso]") != 0)
-            continue;
-        const ju_remote_module *module = ju_remote_module_at(process->remote, mapping.start);
-        if (module && module->is_fresh)
-            continue;
-        bool is_same_file = !strcmp(mapping.path, first.path);
-        if (!mapping.offset && !(is_same_file && mapping.is_executable))
-            first = mapping;
-        else if (!is_same_file)
-            continue;
-        if (mapping.is_executable) {
-            status = add_process_module(process, &first);
-            first.path = "";
-        }
-    }
+    ju_status status = ju_each_mapped_file(process->living_id, &process->text, add_process_module,
+                                           process->remote);
     ju_remove_stale_modules(process->remote);
     return status;
 }

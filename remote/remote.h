@@ -1,8 +1,9 @@
-/* The inside of a ju_remote. */
+/* The inside of a ju_remote: what is known of the target, and the calls that remote/ shares. */
 #ifndef JU_REMOTE_REMOTE_H
 #define JU_REMOTE_REMOTE_H
 
 #include "base/writer.h"
+#include "elf/index.h"
 #include "jitunwind/remote.h"
 #include "remote/root.h"
 #include "unwind/walk.h"
@@ -14,29 +15,23 @@ typedef struct ju_found_root {
     uint64_t words[JU_ROOT_WORDS];
 } ju_found_root;
 
-/* Bytes of a module's file that are loaded too, and so tell whether a file is that module's. */
-typedef struct ju_file_mark {
-    uint64_t offset;
-    uint32_t size;
-    uintptr_t hash;
-} ju_file_mark;
-
 typedef struct ju_remote_module {
     uint64_t start;
     uint64_t size;
+    ju_writer segments; /* ju_elf_range, from `start`; other modules may lie between them */
     uint64_t bias;
     uint64_t hdr_address;
-    uint64_t hdr_size; /* 0 if it has no .eh_frame_hdr */
-    ju_file_mark program_headers;
-    ju_file_mark build_id;
+    uint64_t hdr_size;    /* 0 if it has no .eh_frame_hdr */
+    uint64_t fingerprint; /* see ju_elf_layout */
+    bool has_build_id;
     ju_writer path; /* empty if it has none */
     bool is_fresh;  /* added since ju_remove_stale_modules */
 
     /* Read when first needed. */
     ju_writer hdr;
     bool has_read_symbols;
-    ju_writer symbols;
-    ju_writer strings;
+    ju_symbol_index symbols;
+    ju_writer symbol_memory;
 } ju_remote_module;
 
 enum { JU_REMOTE_BLOCK = 4096, JU_REMOTE_BLOCKS = 64, JU_REMOTE_RULES = 4096 };
@@ -48,8 +43,8 @@ struct ju_remote {
     size_t root_count;
     ju_found_root roots[JU_MAX_REMOTE_ROOTS];
 
-    /* The ju_remote_threads that are on a thread. Reading them for each cursor would be quadratic,
-     * so they are kept for as long as the target is known to stand still. */
+    /* The ju_remote_threads that a system thread is running. Reading them for each cursor would be
+     * quadratic, so they are kept for as long as the target is known to stand still. */
     ju_writer running;
     bool stands_still;
     bool knows_running;
@@ -58,9 +53,10 @@ struct ju_remote {
     ju_writer frame;
     ju_writer detail;
 
-    /* A block holds only during the visit in which it was read. */
+    /* Cached blocks of the target's memory. A visit is a span in which the target is taken not to
+     * run, usually one public call, and a block is valid only in the visit that read it. */
     uint64_t visit;
-    unsigned iterations; /* while one is calling back, the visit goes on */
+    unsigned iterations; /* of ju_remote_each_*: calls from their callbacks begin no new visit */
     struct ju_remote_block {
         uint64_t address;
         uint64_t visit;
@@ -69,17 +65,17 @@ struct ju_remote {
 
     ju_rule_cache rules;
     ju_cache_entry rule_entries[JU_REMOTE_RULES];
-    /* The rest starts unset. */
+    /* The fields below are not zeroed. */
     ju_full_rule full_rules[JU_REMOTE_RULES];
     uint8_t block_bytes[JU_REMOTE_BLOCKS][JU_REMOTE_BLOCK];
 };
 
 /* ---- remote.c. Failures set the error message. ---- */
 
-/* The target may have run since the last call. */
+/* Drops the cached blocks, because the target may have run since the last call. */
 void ju_begin_visit(ju_remote *remote);
 
-/* For accessors that know when it stops and goes on. */
+/* For accessors that know when the target stops and when it runs again. */
 void ju_set_standstill(ju_remote *remote, bool stands_still);
 
 ju_status ju_remote_read(ju_remote *remote, uint64_t address, void *buffer, size_t size);
@@ -94,7 +90,7 @@ static inline uint64_t ju_remote_word(ju_remote *remote, uint64_t address, ju_st
 /* Appends to `out`, which grows only as far as the target's memory really goes. */
 ju_status ju_remote_append(ju_remote *remote, uint64_t address, uint64_t size, ju_writer *out);
 
-/* ---- remote_table.c ---- */
+/* ---- table.c ---- */
 
 ju_status ju_keep_root(ju_remote *remote, uint64_t address);
 ju_status ju_search_roots(ju_remote *remote, uint64_t address, ju_remote_function *function);
@@ -103,29 +99,21 @@ ju_status ju_search_roots(ju_remote *remote, uint64_t address, ju_remote_functio
 ju_status ju_describe_remote_function(ju_remote *remote, const ju_remote_function *function,
                                       ju_code *code, uint64_t *fde);
 
-/* ---- remote_frame.c ---- */
+/* ---- frame.c ---- */
 
 ju_status ju_find_remote_code(ju_space *space, uint64_t address, ju_code *code);
 
-/* ---- remote_module.c ---- */
+/* ---- module.c ---- */
 
-/* A field of an ELF structure of the target's class. */
-#define JU_ELF_FIELD(cpu, bytes, type, field)                                                      \
-    ju_elf_field(cpu, bytes, offsetof(Elf32_##type, field), sizeof((Elf32_##type *)0)->field,      \
-                 offsetof(Elf64_##type, field), sizeof((Elf64_##type *)0)->field)
-#define JU_ELF_SIZE(cpu, type) ((cpu)->word_size == 4 ? sizeof(Elf32_##type) : sizeof(Elf64_##type))
+/* A module's memory as a source of ELF. The source points to this. */
+typedef struct ju_remote_image {
+    ju_remote *remote;
+    uint64_t start;
+} ju_remote_image;
 
-static inline uint64_t ju_elf_field(const ju_cpu *cpu, const uint8_t *bytes, size_t offset32,
-                                    size_t size32, size_t offset64, size_t size64) {
-    uint64_t value = 0;
-    bool is_32 = cpu->word_size == 4;
-    memcpy(&value, bytes + (is_32 ? offset32 : offset64), is_32 ? size32 : size64);
-    return value;
-}
+ju_elf_source ju_remote_image_source(ju_remote_image *image);
 
-/* The CPU of an ELF file, from the size of an Elf32_Ehdr of it; NULL if it is none of ours. */
-const ju_cpu *ju_cpu_of_elf(const uint8_t *header);
-
+/* The module that has a segment at the address, or NULL. */
 ju_remote_module *ju_remote_module_at(const ju_remote *remote, uint64_t address);
 void ju_forget_module_tables(ju_remote_module *module);
 

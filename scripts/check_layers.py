@@ -27,6 +27,8 @@ LAYERS = [
 RANK = {folder: rank for rank, row in enumerate(LAYERS) for folder in row}
 # These are on top of everything. An example must build on the installed headers alone.
 PROGRAMS = {"examples", "tests", "bench"}
+# The ORC adapter compiles the ELF reader into itself.
+SHARED = {("adapters", "elf/reader.h")}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<](([^/">]+)/[^">]*)[">]')
 
 
@@ -48,7 +50,7 @@ def main(paths: list[str]) -> int:
         folder = path.parts[0]
         for number, line in enumerate(path.read_text().splitlines(), 1):
             match = INCLUDE.match(line)
-            if match and not may_include(folder, match[2]):
+            if match and (folder, match[1]) not in SHARED and not may_include(folder, match[2]):
                 print(f"{path}:{number}: {folder}/ may not include {match[1]}")
                 status = 1
     return status

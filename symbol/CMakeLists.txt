@@ -1,4 +1,6 @@
 ju_core_sources(
+    module_names.c
+    native.c
     print.c
     symbol.c
 )

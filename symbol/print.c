@@ -1,20 +1,20 @@
+/* Formats the lines of a backtrace without stdio, which a signal handler cannot use. */
 #include "symbol/print.h"
 
+#include "arch/host.h"
 #include "base/text.h"
+#include "elf/module.h"
+#include "jitinfo/lookup.h"
+#include "os/copy.h"
+#include "os/file.h"
 #include "unwind/walk.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 static void flush_printer(ju_printer *printer) {
     int saved_errno = errno;
-    for (size_t done = 0; done < printer->size && !printer->status;) {
-        ssize_t written = write(printer->fd, printer->bytes + done, printer->size - done);
-        if (written > 0)
-            done += (size_t)written;
-        else if (written == 0 || errno != EINTR)
-            printer->status = JU_ERR_SYSTEM;
-    }
+    if (!printer->status && !ju_write_all(printer->fd, printer->bytes, printer->size))
+        printer->status = JU_ERR_SYSTEM;
     printer->size = 0;
     errno = saved_errno;
 }
@@ -63,10 +63,33 @@ void ju_print_line_end(ju_printer *printer) {
     flush_printer(printer);
 }
 
-/* A list of pcs does not say which were interrupted, but the frame before each does. */
+static ju_status copy_for_walk(ju_space *space, uint64_t address, void *buffer, size_t size) {
+    (void)space;
+    return ju_copy_own_memory((uintptr_t)address, buffer, size) ? JU_OK : JU_ERR_UNREADABLE;
+}
+
+static ju_status find_no_code(ju_space *space, uint64_t address, ju_code *code) {
+    (void)space;
+    (void)address;
+    (void)code;
+    return JU_ERR_NO_UNWIND_INFO;
+}
+
+/* A list of pcs does not say which were interrupted, but the frame before each does. The tables of
+ * a library that may be unloaded meanwhile cannot be read, so there the walker gets only copies of
+ * the code, in which it recognises the return from a signal. */
 static JU_NOINLINE unsigned step_flags_at(ju_pc pc) {
+    uintptr_t address = (uintptr_t)ju_instruction_of(pc.address, pc.is_return);
+    ju_function function;
+    ju_module_place place;
+    bool has_lasting_rules = ju_find_function(address, &function) ||
+                             (ju_place_module(address, &place) && place.permanent);
+    ju_space copies = {.cpu = &JU_HOST_CPU,
+                       .code_mask = UINT64_MAX,
+                       .read = copy_for_walk,
+                       .find_code = find_no_code};
     ju_walk walk;
-    ju_prepare_walk(&walk, NULL);
+    ju_prepare_walk(&walk, has_lasting_rules ? NULL : &copies);
     walk.registers.pc = pc.address;
     walk.pc_is_return = pc.is_return;
     return ju_locate_rule(&walk, false) ? 0 : walk.code.rule.flags;

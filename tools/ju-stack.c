@@ -28,7 +28,7 @@ typedef struct report {
 } report;
 
 /* For numbers and our own messages. */
-static JU_PRINTF(2, 3) void say(ju_writer *out, const char *format, ...) {
+static JU_PRINTF(2, 3) void put_format(ju_writer *out, const char *format, ...) {
     char line[512];
     va_list arguments;
     va_start(arguments, format);
@@ -46,21 +46,21 @@ static void put_code_name(report *out, const ju_frame *frame) {
     ju_remote_function function;
     ju_remote_symbol symbol;
     if (frame->kind == JU_FRAME_SIGNAL) {
-        say(text, "<signal handler called>");
+        put_format(text, "<signal handler called>");
     } else if (frame->function && !ju_remote_lookup(out->remote, address, &function)) {
         ju_put_remote_label(text, out->remote, &function);
-        say(text, "+0x%" PRIx64 " [%s]", frame->pc - function.start, kinds[function.kind]);
+        put_format(text, "+0x%" PRIx64 " [%s]", frame->pc - function.start, kinds[function.kind]);
     } else if (ju_remote_find_symbol(out->remote, address, &symbol) == JU_OK) {
         ju_put_one_line(text, symbol.name ? symbol.name : "??");
         if (symbol.name)
-            say(text, "+0x%" PRIx64, frame->pc - symbol.start);
-        say(text, " (");
+            put_format(text, "+0x%" PRIx64, frame->pc - symbol.start);
+        put_format(text, " (");
         ju_put_one_line(text, symbol.path ? strrchr(symbol.path, '/') + 1 : "vdso");
         if (!symbol.name)
-            say(text, "+0x%" PRIx64, frame->pc - symbol.module_address);
-        say(text, ")");
+            put_format(text, "+0x%" PRIx64, frame->pc - symbol.module_address);
+        put_format(text, ")");
     } else {
-        say(text, "??");
+        put_format(text, "??");
     }
 }
 
@@ -73,35 +73,42 @@ static void put_marker(ju_writer *text, const ju_frame *frame) {
                                         [JU_TRANSITION_SECURITY] = "security check",
                                         [JU_TRANSITION_INTERNAL] = "internal call"};
     size_t kind = frame->transition_kind;
-    say(text, "      <%s, tag %u>\n", kind < JU_COUNT(kinds) ? kinds[kind] : "unknown transition",
-        (unsigned)frame->transition_tag);
+    put_format(text, "      <%s, tag %u>\n",
+               kind < JU_COUNT(kinds) ? kinds[kind] : "unknown transition",
+               (unsigned)frame->transition_tag);
 }
 
 static void put_stack(report *out, int32_t thread) {
-    say(&out->text, "Thread %" PRId32 "\n", thread);
+    put_format(&out->text, "Thread %" PRId32 "\n", thread);
     ju_cursor cursor;
     ju_status status = ju_remote_cursor_init(out->remote, &cursor, thread);
     for (long number = 0; status == JU_OK && !out->text.failed; status = ju_step(&cursor)) {
         ju_frame frame;
         ju_get_frame(&cursor, &frame);
+        /* The kernel clears the registers of its workers, such as io_uring's. A thread that has
+         * jumped to 0 still has a stack pointer. */
+        if (!number && !frame.pc && !frame.sp) {
+            put_format(&out->text, "      <kernel worker, without a stack of its own>\n");
+            return;
+        }
         if (frame.kind == JU_FRAME_TRANSITION) {
             put_marker(&out->text, &frame);
             continue;
         }
         if (out->most_frames && number == out->most_frames)
             break;
-        say(&out->text, "#%-4ld 0x%016" PRIx64 " ", number++, frame.pc);
+        put_format(&out->text, "#%-4ld 0x%016" PRIx64 " ", number++, frame.pc);
         put_code_name(out, &frame);
-        say(&out->text, "\n");
+        put_format(&out->text, "\n");
     }
     if (status != JU_END) {
-        say(&out->text, "      <incomplete: %s>\n",
-            status ? ju_status_text(status) : "there are more frames; see -n");
+        put_format(&out->text, "      <incomplete: %s>\n",
+                   status ? ju_status_text(status) : "there are more frames; see -n");
         out->is_incomplete = true;
     }
 }
 
-static bool go_on(void *context, const ju_remote_thread *thread) {
+static bool ignore_thread(void *context, const ju_remote_thread *thread) {
     (void)context;
     (void)thread;
     return true;
@@ -109,15 +116,15 @@ static bool go_on(void *context, const ju_remote_thread *thread) {
 
 static void put_process(report *out, ju_process *process) {
     out->remote = ju_process_remote(process);
-    /* This also finds a library of another version. */
-    if (ju_remote_each_thread(out->remote, go_on, NULL)) {
-        say(&out->warnings, "ju-stack: %s\n", ju_error_message());
+    /* Listing the threads reports a copy of the library whose format we cannot read. */
+    if (ju_remote_each_thread(out->remote, ignore_thread, NULL)) {
+        put_format(&out->warnings, "ju-stack: %s\n", ju_error_message());
         out->is_incomplete = true;
     }
     size_t count;
     const int32_t *threads = ju_process_threads(process, &count);
     for (size_t i = 0; i < count; i++) {
-        say(&out->text, "%s", i ? "\n" : "");
+        put_format(&out->text, "%s", i ? "\n" : "");
         put_stack(out, threads[i]);
     }
 }
@@ -149,13 +156,14 @@ static void *trace_process(void *context) {
         put_process(work->out, process);
         ju_process_detach(process);
     } else {
-        say(&work->out->warnings, "ju-stack: %s\n", ju_error_message());
+        put_format(&work->out->warnings, "ju-stack: %s\n", ju_error_message());
     }
     return NULL;
 }
 
-/* The end of the tracing thread lets go of even a thread that never stopped. If we die the process
- * goes on too, but if the terminal suspended us it would wait. Returns an errno. */
+/* Tracing has a thread of its own, because the end of that thread releases even a tracee that never
+ * stopped. The terminal's stop signals are blocked meanwhile, or the process would stay stopped for
+ * as long as we did. Returns an errno. */
 static int run_job(job *work) {
     sigset_t suspending;
     sigset_t before;

@@ -10,7 +10,7 @@ find_path(JU_LLVM_INCLUDE_DIR llvm-c/LLJIT.h HINTS ${LLVM_INCLUDE_DIRS} PATHS ${
 if(JU_LLVM_INCLUDE_DIR)
     ju_add_library(jitunwind-orc
         DESCRIPTION "Registers the functions of LLVM's ORC JIT with jitunwind"
-        SOURCES index.c jit.c memory.c object.c publish.c
+        SOURCES index.c jit.c memory.c object.c publish.c "${PROJECT_SOURCE_DIR}/elf/reader.c"
         LIBRARIES ${JU_SYSTEM_LIBRARIES})
     target_include_directories(jitunwind-orc SYSTEM PRIVATE "${JU_LLVM_INCLUDE_DIR}")
 endif()

@@ -1,31 +1,15 @@
+/* Checks an object from the JIT, edits it for the linker, and lists its functions once placed. */
 #include "adapters/orc/object.h"
 
-#include <endian.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef ElfW(Ehdr) elf_header;
 typedef ElfW(Sym) elf_symbol;
 
 #define LABEL_PREFIX ".jitunwind."
 enum { LABEL_SIZE = sizeof LABEL_PREFIX + 20 };
-
-static bool holds(const ju_orc_object *object, size_t offset, size_t count, size_t item_size,
-                  size_t alignment) {
-    return offset <= object->size && count <= (object->size - offset) / item_size &&
-           offset % alignment == 0;
-}
-
-/* NULL unless the section is a table whose every offset gives a terminated string. */
-static const ju_orc_section *string_table(const ju_orc_object *object, size_t index) {
-    const ju_orc_section *table = index < object->section_count ? &object->sections[index] : NULL;
-    bool is_good = table && table->sh_type == SHT_STRTAB && table->sh_size &&
-                   holds(object, table->sh_offset, table->sh_size, 1, 1) &&
-                   !object->bytes[table->sh_offset + table->sh_size - 1];
-    return is_good ? table : NULL;
-}
 
 /* Placing a section writes to its header, which must not change anything that was checked. */
 static bool overlaps_headers(const ju_orc_object *object, const ju_orc_section *section) {
@@ -35,25 +19,24 @@ static bool overlaps_headers(const ju_orc_object *object, const ju_orc_section *
 }
 
 static const char *read_header(ju_orc_object *object) {
-    const elf_header *header = (const void *)object->bytes;
-    if (header->e_ident[EI_CLASS] != (sizeof(void *) == 8 ? ELFCLASS64 : ELFCLASS32) ||
-        header->e_ident[EI_DATA] != (BYTE_ORDER == LITTLE_ENDIAN ? ELFDATA2LSB : ELFDATA2MSB))
+    ju_elf *elf = &object->elf;
+    ju_status status =
+        ju_elf_open(elf, &(ju_elf_source){.bytes = object->bytes, .size = object->size});
+    if (status && status != JU_ERR_UNSUPPORTED)
+        return "the object is not ELF";
+    if (status || elf->is_64 != (sizeof(void *) == 8))
         return "the object's word size or byte order is not this machine's";
-    if (header->e_type != ET_REL)
+    if (elf->header.e_type != ET_REL)
         return "the object is not relocatable";
-    size_t entry_size = sizeof(ju_orc_section);
-    if (header->e_shentsize != entry_size || header->e_shoff < sizeof *header ||
-        !holds(object, header->e_shoff, 1, entry_size, alignof(ju_orc_section)))
+    if (!ju_elf_open_sections(elf) || elf->header.e_shoff % alignof(ju_orc_section))
         return "the object's section headers are misplaced";
-    object->sections = (void *)(object->bytes + header->e_shoff);
-
-    /* Numbers too large for the header are in section 0. */
-    object->section_count = header->e_shnum ? header->e_shnum : object->sections->sh_size;
-    if (!holds(object, header->e_shoff, object->section_count, entry_size, 1))
-        return "the object ends within its section headers";
-    object->section_names = string_table(
-        object, header->e_shstrndx == SHN_XINDEX ? object->sections->sh_link : header->e_shstrndx);
-    return object->section_names ? NULL : "the object has no valid table of section names";
+    Elf64_Shdr names;
+    if (!ju_elf_string_table(elf, elf->section_names, &names))
+        return "the object has no valid table of section names";
+    object->sections = (void *)(object->bytes + elf->header.e_shoff);
+    object->section_count = elf->section_count;
+    object->section_names = &object->sections[elf->section_names];
+    return NULL;
 }
 
 static const char *read_sections(ju_orc_object *object) {
@@ -62,12 +45,10 @@ static const char *read_sections(ju_orc_object *object) {
         if (section->sh_name >= object->section_names->sh_size)
             return "a section's name is outside its table";
         if (section->sh_type != SHT_NOBITS && section->sh_type != SHT_NULL &&
-            (!holds(object, section->sh_offset, section->sh_size, 1, 1) ||
+            (!ju_elf_holds(&object->elf.source, section->sh_offset, section->sh_size) ||
              overlaps_headers(object, section)))
             return "a section's contents are misplaced";
         section->sh_addr = 0;
-        if (section->sh_type == SHT_SYMTAB)
-            object->symbols = section;
         if (section->sh_type == SHT_SYMTAB_SHNDX)
             object->large_indexes = section;
         if ((section->sh_flags & SHF_ALLOC) &&
@@ -77,40 +58,34 @@ static const char *read_sections(ju_orc_object *object) {
     return NULL;
 }
 
-static size_t symbol_count(const ju_orc_object *object) {
-    return object->symbols ? object->symbols->sh_size / sizeof(elf_symbol) : 0;
-}
-
-static const elf_symbol *symbol_at(const ju_orc_object *object, size_t index) {
-    return (const elf_symbol *)(object->bytes + object->symbols->sh_offset) + index;
+static Elf64_Sym symbol_at(const ju_orc_object *object, size_t index) {
+    Elf64_Sym symbol = {0};
+    ju_elf_read_symbols(&object->elf, &object->symbols, index, 1, &symbol);
+    return symbol;
 }
 
 /* The section that the symbol is a function in, or NULL. */
 static const ju_orc_section *home_of_function(const ju_orc_object *object, size_t index) {
-    const elf_symbol *symbol = symbol_at(object, index);
-    uint32_t home = symbol->st_shndx < SHN_LORESERVE ? symbol->st_shndx : SHN_UNDEF;
+    Elf64_Sym symbol = symbol_at(object, index);
+    uint32_t home = symbol.st_shndx < SHN_LORESERVE ? symbol.st_shndx : SHN_UNDEF;
     const ju_orc_section *large = object->large_indexes;
-    if (symbol->st_shndx == SHN_XINDEX && large && index < large->sh_size / sizeof home)
+    if (symbol.st_shndx == SHN_XINDEX && large && index < large->sh_size / sizeof home)
         memcpy(&home, object->bytes + large->sh_offset + index * sizeof home, sizeof home);
-    bool is_function = ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_size;
-    return is_function && home && home < object->section_count ? &object->sections[home] : NULL;
+    bool is_placeable = home && home < object->section_count;
+    return ju_elf_is_function(&symbol) && is_placeable ? &object->sections[home] : NULL;
 }
 
 static const char *read_symbols(ju_orc_object *object) {
-    if (!object->symbols)
-        return NULL;
-    const ju_orc_section *names = string_table(object, object->symbols->sh_link);
-    if (!names || object->symbols->sh_offset % alignof(elf_symbol) ||
-        object->symbols->sh_size % sizeof(elf_symbol))
+    if (ju_elf_find_symbols(&object->elf, &object->symbols) == JU_ERR_MALFORMED)
         return "the object's symbol table is malformed";
-    object->symbol_names = (const char *)object->bytes + names->sh_offset;
-    for (size_t i = 0; i < symbol_count(object); i++) {
-        const elf_symbol *symbol = symbol_at(object, i);
+    object->symbol_names = (const char *)object->bytes + object->symbols.names.position;
+    for (size_t i = 0; i < object->symbols.count; i++) {
+        Elf64_Sym symbol = symbol_at(object, i);
         const ju_orc_section *home = home_of_function(object, i);
-        if (symbol->st_name >= names->sh_size)
+        if (symbol.st_name >= object->symbols.names.size)
             return "a symbol's name is outside its table";
-        if (home && (symbol->st_value > home->sh_size ||
-                     symbol->st_size > home->sh_size - symbol->st_value))
+        if (home &&
+            (symbol.st_value > home->sh_size || symbol.st_size > home->sh_size - symbol.st_value))
             return "a function is outside its section";
     }
     return NULL;
@@ -118,7 +93,7 @@ static const char *read_symbols(ju_orc_object *object) {
 
 const char *ju_orc_read_object(ju_orc_object *object, const void *bytes, size_t size) {
     *object = (ju_orc_object){0};
-    if (size < sizeof(elf_header) || memcmp(bytes, ELFMAG, SELFMAG) != 0)
+    if (!size)
         return "the object is not ELF";
     object->bytes = malloc(size);
     if (!object->bytes)
@@ -181,11 +156,11 @@ static void label_sections(edited_object *copy, const ju_orc_object *object) {
  * does not expect that from IR, so RuntimeDyld drops it and the link fails. Here relocations get a
  * local symbol in its place, and the weak one goes last, for objects that have promised it. */
 static void keep_personality_pointers(edited_object *copy, const ju_orc_object *object) {
-    if (!object->symbols || object->large_indexes)
+    if (!object->symbols.count || object->large_indexes)
         return;
-    elf_symbol *symbols = move_to_end(copy, object, object->symbols);
-    size_t count = symbol_count(object);
-    for (size_t i = 0; i < symbol_count(object); i++) {
+    elf_symbol *symbols = move_to_end(copy, object, &object->sections[object->symbols.section]);
+    size_t count = object->symbols.count;
+    for (size_t i = 0; i < object->symbols.count; i++) {
         elf_symbol *symbol = &symbols[i];
         if (symbol->st_info == ELF64_ST_INFO(STB_WEAK, STT_OBJECT) && symbol->st_shndx &&
             strncmp(object->symbol_names + symbol->st_name, "DW.ref.", strlen("DW.ref.")) == 0) {
@@ -194,12 +169,12 @@ static void keep_personality_pointers(edited_object *copy, const ju_orc_object *
             symbol->st_name += strlen("DW");
         }
     }
-    end_table(copy, (size_t)(object->symbols - object->sections), count * sizeof *symbols);
+    end_table(copy, object->symbols.section, count * sizeof *symbols);
 }
 
 void *ju_orc_edit_for_linker(const ju_orc_object *object, size_t *size) {
     size_t growth = object->section_names->sh_size + object->section_count * LABEL_SIZE +
-                    (2 * symbol_count(object) + 2) * sizeof(elf_symbol);
+                    (2 * (size_t)object->symbols.count + 2) * sizeof(elf_symbol);
     edited_object copy = {.bytes = malloc(object->size + growth), .size = object->size};
     if (!copy.bytes)
         return NULL;
@@ -229,19 +204,19 @@ static int compare_symbols(const void *left, const void *right) {
 }
 
 ju_orc_symbol *ju_orc_list_functions(const ju_orc_object *object, size_t *count) {
-    ju_orc_symbol *list = calloc(symbol_count(object) + 1, sizeof *list);
+    ju_orc_symbol *list = calloc(object->symbols.count + 1, sizeof *list);
     if (!list)
         return NULL;
     size_t found = 0;
-    for (size_t i = 0; i < symbol_count(object); i++) {
+    for (size_t i = 0; i < object->symbols.count; i++) {
         const ju_orc_section *home = home_of_function(object, i);
         if (!home || !home->sh_addr)
             continue;
-        const elf_symbol *symbol = symbol_at(object, i);
-        list[found++] = (ju_orc_symbol){.start = home->sh_addr + symbol->st_value,
-                                        .size = symbol->st_size,
-                                        .name = object->symbol_names + symbol->st_name,
-                                        .is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL};
+        Elf64_Sym symbol = symbol_at(object, i);
+        list[found++] = (ju_orc_symbol){.start = home->sh_addr + (uintptr_t)symbol.st_value,
+                                        .size = (size_t)symbol.st_size,
+                                        .name = object->symbol_names + symbol.st_name,
+                                        .is_local = ELF64_ST_BIND(symbol.st_info) == STB_LOCAL};
     }
     qsort(list, found, sizeof *list, compare_symbols);
 

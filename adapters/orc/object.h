@@ -2,21 +2,22 @@
 #ifndef JU_ADAPTERS_ORC_OBJECT_H
 #define JU_ADAPTERS_ORC_OBJECT_H
 
+#include "elf/reader.h"
+
 #include <link.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 typedef ElfW(Shdr) ju_orc_section;
 
-/* A checked copy. A section's sh_addr is 0 until it is placed. */
+/* A checked copy, whose headers are edited in place. A section's sh_addr is 0 until it is placed.
+ */
 typedef struct ju_orc_object {
     uint8_t *bytes;
     size_t size;
+    ju_elf elf;
     ju_orc_section *sections;
     size_t section_count;
     const ju_orc_section *section_names;
-    const ju_orc_section *symbols; /* may be NULL */
+    ju_elf_symbols symbols; /* may be empty */
     const char *symbol_names;
     const ju_orc_section *large_indexes; /* SHT_SYMTAB_SHNDX; may be NULL */
     size_t loaded_size;                  /* of all sections that take memory; saturates */

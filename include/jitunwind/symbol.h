@@ -1,4 +1,5 @@
-/* Names for pcs, and printing backtraces. Nothing here allocates or locks, and errno is kept.
+/* Names for pcs, and printing backtraces. Nothing here locks, calls an allocator or is a
+ * cancellation point, errno is kept, and other threads may unload a pc's library meanwhile.
  * Threads: any. Signals: safe. */
 #ifndef JITUNWIND_SYMBOL_H
 #define JITUNWIND_SYMBOL_H
@@ -10,15 +11,16 @@ JU_BEGIN_DECLS
 typedef struct ju_symbol {
     ju_function_id function; /* 0 for native code */
     uintptr_t offset;        /* of the pc from what is named; 0 if nothing is */
-    /* Native code only: its file, valid while that is loaded, and the pc's address in the file. */
+    /* Native code only: its file, still valid after dlclose, and the pc's address in the file. */
     const char *module;
     uintptr_t module_address;
     uintptr_t reserved[4];
 } ju_symbol;
 
 /* `name` gets the function's name, cut to fit, or "". A native one comes from the symbol table of
- * its module's file, which is mapped for a moment, and is not demangled. JU_NOT_FOUND if the pc is
- * in no function or module. */
+ * its module's file, and is not demangled. The first call for a module copies that table into
+ * mapped pages, which ju_release_memory gives back. JU_NOT_FOUND if the pc is in no function or
+ * module. */
 JU_API ju_status ju_symbolize(ju_pc pc, ju_symbol *symbol, char *name, size_t size);
 
 /* Writes a line for each pc, with control characters in names escaped. `first_is_exact` is for what

@@ -3,6 +3,7 @@
  *     target wait [PLUGIN]   two threads wait in JIT code until the input ends
  *     target trap            the main thread traps in a JIT function
  *     target signals         counts SIGRTMIN while threads come and go, until the input ends
+ *     target uring           waits beside a kernel worker of io_uring, until the input ends
  *     target image FILE      writes its memory to a file and prints its own walk */
 #include "tests/support/gen.h"
 #include "tests/tools/image.h"
@@ -17,6 +18,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define FRAME static __attribute__((noinline))
@@ -200,6 +202,13 @@ int main(int argc, char **argv) {
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* under Yama, for our parent's other children */
     if (!strcmp(mode, "signals"))
         return count_signals();
+    if (!strcmp(mode, "uring")) {
+        /* This is struct io_uring_params, whose header musl's compiler cannot see. */
+        enum { FLAGS = 2, POLL_IN_KERNEL = 2 };
+        uint32_t parameters[30] = {[FLAGS] = POLL_IN_KERNEL};
+        syscall(SYS_io_uring_setup, 1, parameters);
+        return (int)wait_for_input(0);
+    }
     arena = gen_arena_new(1 << 16, 0);
     ju_attach_thread(NULL, NULL, NULL);
     outer = gen_caller_with(&arena, "outer", (gen_frame){.size = 200, .signing = GEN_KEY_B});

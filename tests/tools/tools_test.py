@@ -119,6 +119,15 @@ class Stack(Case):
         self.assertEqual(pcs, re.findall(r"^pc (\w+)", theirs, re.MULTILINE), ours + theirs)
         self.assert_run_of(["wait_for_input", *MAIN_STACK], stack_names(ours))
 
+    def test_a_kernel_worker_leaves_the_report_complete(self) -> None:
+        with started(TARGET, "uring") as child:
+            if len(list(Path(f"/proc/{child.pid}/task").iterdir())) == 1:
+                self.skipTest("this kernel refuses io_uring")
+            output = self.stacks_of(child.pid)
+            self.assert_ends_well(child)
+        self.assertIn("<kernel worker", output)
+        self.assertIn("main", stack_names(output))
+
     def test_shows_markers_signals_and_names_as_text(self) -> None:
         with started(TARGET, "wait") as child:
             output = self.stacks_of(child.pid)

@@ -13,9 +13,9 @@ ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "reference.md"
 INTRODUCTION = """# Reference
 
-Every function, with the threads that may call it and whether a signal handler may. Most JITs need only
-the first table. The headers have the types and the whole contracts; `<jitunwind/jitunwind.h>` includes
-all but those of the optional libraries. `make format` writes this page from them.
+Every function, with the threads that may call it and whether a signal handler may. Most JITs need
+only the first table. The headers have the types and the whole contracts; `<jitunwind/jitunwind.h>`
+includes all but those of the optional libraries. `make format` writes this page from them.
 """
 # In the order in which a JIT comes to need them.
 ESSENTIALS = """
@@ -101,7 +101,7 @@ def read_header(path: Path) -> Header:
 
 
 def name_of(call: str) -> str:
-    return re.findall(r"(\w+)\(", call)[0]
+    return call.partition("(")[0].split()[-1].lstrip("*")
 
 
 def essentials(headers: list[Header]) -> list[str]:

@@ -35,7 +35,7 @@ endif()
 ju_add_debuggee(debuggee_static jitunwind::static)
 ju_add_debugger_test(gdb Gdb)
 ju_add_debugger_test(lldb Lldb NEEDS lldb-19)
-ju_add_debugger_test(linking Linking)
+ju_add_debugger_test(linking Linking NEEDS lldb-19)
 
 # The same program beside LLVM's JIT, linked in each way.
 if(NOT TARGET ju_llvm_19)

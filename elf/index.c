@@ -97,6 +97,7 @@ bool ju_build_symbol_index(const ju_elf *elf, const ju_elf_symbols *table, void 
                 symbol->st_value, (uint32_t)symbol->st_size, symbol->st_name,
                 (uint32_t)strlen(names + symbol->st_name), alias_rank(symbol, names)};
     }
+    symbols[0] = (ju_indexed_symbol){0};
     sort_symbols(symbols, count);
     for (uint32_t i = 1; i <= count; i++)
         symbols[i].enclosing = covering_symbol(symbols, i - 1, symbols[i].start);
@@ -111,10 +112,14 @@ const ju_indexed_symbol *ju_find_indexed_symbol(const ju_symbol_index *index, ui
         return NULL;
     uint64_t bucket = (address - index->lowest) >> index->bucket_shift;
     bucket = bucket < index->bucket_count ? bucket : index->bucket_count - 1;
-    /* Finds the last symbol that starts at or below the address, with few branches to miss. */
+    /* Finds the last symbol that starts at or below the address, and for the usual bucket of up to
+     * three symbols does so without a branch to mispredict. */
     uint32_t at = index->buckets[bucket];
-    for (uint32_t count = index->buckets[bucket + 1] - at + 1; count > 1; count -= count / 2)
+    uint32_t count = index->buckets[bucket + 1] - at + 1;
+    for (; JU_UNLIKELY(count > 4); count -= count / 2)
         at += index->symbols[at + count / 2].start <= address ? count / 2 : 0;
+    for (int step = 0; step < 2; step++, count -= count / 2)
+        at += -(uint32_t)(index->symbols[at + count / 2].start <= address) & count / 2;
     at = covering_symbol(index->symbols, at, address);
     return at ? &index->symbols[at] : NULL;
 }

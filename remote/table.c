@@ -112,7 +112,7 @@ static ju_status read_detail_head(ju_remote *remote, const ju_found_root *root, 
 
 /* ---- Records ---- */
 
-/* JU_NOT_FOUND if it is not live. */
+/* JU_NOT_FOUND if the record holds no registered function. */
 static ju_status read_remote_record(ju_remote *remote, const ju_found_root *root, uint32_t index,
                                     ju_remote_function *function) {
     const ju_root_head *at = &root->head;
@@ -188,7 +188,7 @@ static ju_status search_remote_bucket(ju_remote *remote, const ju_found_root *ro
     return JU_NOT_FOUND;
 }
 
-/* The shift only falls, so a cycle of nodes ends too. */
+/* Each level covers fewer address bits than the last, so even a cycle of nodes ends. */
 static ju_status search_remote_table(ju_remote *remote, const ju_found_root *root, void *context) {
     const remote_search *search = context;
     uint64_t word = remote->space.cpu->word_size;
@@ -251,7 +251,7 @@ ju_status ju_remote_each_function(ju_remote *remote,
 
 /* ---- What a function has ---- */
 
-/* Gives its root, if it is still there. */
+/* Finds the function's root, and checks that the function is still registered. */
 static ju_status revisit_function(ju_remote *remote, const ju_remote_function *function,
                                   ju_found_root **root) {
     ju_begin_visit(remote);

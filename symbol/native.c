@@ -16,32 +16,32 @@
 enum { SLOT_OWNED = 1, SLOT_FILLED = 2, SLOT_PERMANENT = 4, SLOT_READER = 8 };
 enum { NAME_SLOT_BITS = 12, NAME_SLOTS_TRIED = 32 };
 
-static struct name_slot {
+static struct ju_name_slot {
     atomic_uint state;
     atomic_uintptr_t start;
     ju_module_names *names;
 } name_slots[(1 << NAME_SLOT_BITS) + NAME_SLOTS_TRIED];
 
-static struct name_slot *first_name_slot(uintptr_t start) {
+static struct ju_name_slot *first_name_slot(uintptr_t start) {
     return &name_slots[(uint32_t)(start >> 12) * 0x9e3779b9U >> (32 - NAME_SLOT_BITS)];
 }
 
 /* The slot's names, or NULL. Either way, leave_name_slot must follow. */
-static const ju_module_names *enter_name_slot(struct name_slot *slot) {
+static const ju_module_names *enter_name_slot(struct ju_name_slot *slot) {
     unsigned state = atomic_fetch_add_explicit(&slot->state, SLOT_READER, memory_order_acquire);
     return state & SLOT_FILLED ? slot->names : NULL;
 }
 
-static void leave_name_slot(struct name_slot *slot) {
+static void leave_name_slot(struct ju_name_slot *slot) {
     atomic_fetch_sub_explicit(&slot->state, SLOT_READER, memory_order_release);
 }
 
-static bool own_name_slot(struct name_slot *slot, unsigned state) {
+static bool own_name_slot(struct ju_name_slot *slot, unsigned state) {
     return atomic_compare_exchange_strong(&slot->state, &state, SLOT_OWNED);
 }
 
 /* It does nothing while the slot has readers, and a later call tries again. */
-static void empty_name_slot(struct name_slot *slot, unsigned state) {
+static void empty_name_slot(struct ju_name_slot *slot, unsigned state) {
     if (!own_name_slot(slot, state))
         return;
     ju_free_module_names(slot->names);
@@ -50,7 +50,7 @@ static void empty_name_slot(struct name_slot *slot, unsigned state) {
 }
 
 static void drop_names_of_unloaded_modules(void) {
-    for (struct name_slot *slot = name_slots; slot < name_slots + JU_COUNT(name_slots); slot++) {
+    for (struct ju_name_slot *slot = name_slots; slot < name_slots + JU_COUNT(name_slots); slot++) {
         if (JU_LOAD(slot->state) != SLOT_FILLED)
             continue;
         const ju_module_names *names = enter_name_slot(slot);
@@ -65,13 +65,13 @@ static void drop_names_of_unloaded_modules(void) {
 
 /* False if they are not wanted, because another thread was first or there is no room. */
 static bool cache_module_names(ju_module_names *names) {
-    struct name_slot *first = first_name_slot(names->place.start);
+    struct ju_name_slot *first = first_name_slot(names->place.start);
     unsigned filled = SLOT_FILLED | (names->place.permanent ? SLOT_PERMANENT : 0);
-    for (struct name_slot *slot = first; slot < first + NAME_SLOTS_TRIED; slot++)
+    for (struct ju_name_slot *slot = first; slot < first + NAME_SLOTS_TRIED; slot++)
         if (JU_LOAD(slot->start) == names->place.start &&
             JU_LOAD(slot->state) % SLOT_READER == filled)
             return false;
-    for (struct name_slot *slot = first; slot < first + NAME_SLOTS_TRIED; slot++) {
+    for (struct ju_name_slot *slot = first; slot < first + NAME_SLOTS_TRIED; slot++) {
         if (own_name_slot(slot, 0)) {
             slot->names = names;
             JU_STORE(slot->start, names->place.start);
@@ -82,15 +82,7 @@ static bool cache_module_names(ju_module_names *names) {
     return false;
 }
 
-typedef struct name_request {
-    uintptr_t pc;
-    uintptr_t address;
-    ju_symbol *symbol;
-    char *name;
-    size_t size;
-} name_request;
-
-JU_INLINE void answer_from_names(const name_request *request, const ju_module_names *names) {
+JU_INLINE void answer_from_names(const ju_name_request *request, const ju_module_names *names) {
     ju_symbol *symbol = request->symbol;
     symbol->module = names->shown_path;
     symbol->module_address = request->pc - names->bias;
@@ -104,19 +96,26 @@ JU_INLINE void answer_from_names(const name_request *request, const ju_module_na
     symbol->offset = symbol->module_address - (uintptr_t)found->start;
 }
 
-static JU_NOINLINE bool answer_if_current(const name_request *request, struct name_slot *slot,
-                                          const ju_module_place *place) {
-    const ju_module_names *names = enter_name_slot(slot);
-    bool is_current = names && ju_module_names_are_current(names, place);
-    if (is_current)
-        answer_from_names(request, names);
-    leave_name_slot(slot);
-    if (!is_current)
-        empty_name_slot(slot, SLOT_FILLED);
-    return is_current;
+void ju_release_held_names(ju_held_names *held) {
+    while (held->count)
+        leave_name_slot(held->slots[--held->count]);
 }
 
-static JU_NOINLINE bool answer_from_module(const name_request *request,
+static JU_NOINLINE bool hold_if_current(ju_held_names *held, struct ju_name_slot *slot,
+                                        const ju_module_place *place) {
+    const ju_module_names *names = enter_name_slot(slot);
+    if (!names || !ju_module_names_are_current(names, place)) {
+        leave_name_slot(slot);
+        empty_name_slot(slot, SLOT_FILLED);
+        return false;
+    }
+    if (held->count == JU_COUNT(held->slots))
+        ju_release_held_names(held);
+    held->slots[held->count++] = slot;
+    return true;
+}
+
+static JU_NOINLINE bool answer_from_module(const ju_name_request *request,
                                            const ju_module_place *place) {
     ju_module_names *names = ju_read_module_names(place);
     if (names) {
@@ -133,29 +132,39 @@ static JU_NOINLINE bool answer_from_module(const name_request *request,
     return request->symbol->module;
 }
 
-bool ju_name_native_code(uintptr_t pc, uintptr_t address, ju_symbol *symbol, char *name,
-                         size_t size) {
-    name_request request = {pc, address, symbol, name, size};
-    ju_module_place place;
-    if (!ju_place_module(address, &place))
-        return false;
-    struct name_slot *first = first_name_slot(place.start);
-    for (struct name_slot *slot = first; slot < first + NAME_SLOTS_TRIED; slot++) {
-        unsigned state = JU_ACQUIRE(slot->state);
-        if (JU_LOAD(slot->start) != place.start)
-            continue;
-        if (state & SLOT_PERMANENT) {
-            answer_from_names(&request, slot->names);
-            return true;
-        }
-        if (answer_if_current(&request, slot, &place))
-            return true;
+/* `*place` is set unless the names are already held. It is empty if no module is there. */
+JU_INLINE const ju_module_names *find_cached_names(uintptr_t address, ju_held_names *held,
+                                                   ju_module_place *place) {
+    for (size_t i = 0; i < held->count; i++) {
+        const ju_module_names *names = held->slots[i]->names;
+        if (address - names->place.start < names->place.end - names->place.start)
+            return names;
     }
-    return answer_from_module(&request, &place);
+    if (!ju_place_module(address, place)) {
+        place->end = 0;
+        return NULL;
+    }
+    struct ju_name_slot *first = first_name_slot(place->start);
+    for (struct ju_name_slot *slot = first; slot < first + NAME_SLOTS_TRIED; slot++) {
+        unsigned state = JU_ACQUIRE(slot->state);
+        if (JU_LOAD(slot->start) == place->start &&
+            ((state & SLOT_PERMANENT) || hold_if_current(held, slot, place)))
+            return slot->names;
+    }
+    return NULL;
+}
+
+bool ju_name_native_code(const ju_name_request *request, ju_held_names *held) {
+    ju_module_place place;
+    const ju_module_names *names = find_cached_names(request->address, held, &place);
+    if (!names)
+        return place.end && answer_from_module(request, &place);
+    answer_from_names(request, names);
+    return true;
 }
 
 void ju_forget_native_names(void) {
-    for (struct name_slot *slot = name_slots; slot < name_slots + JU_COUNT(name_slots); slot++)
+    for (struct ju_name_slot *slot = name_slots; slot < name_slots + JU_COUNT(name_slots); slot++)
         if (JU_LOAD(slot->state) & SLOT_FILLED)
             empty_name_slot(slot, JU_LOAD(slot->state));
 }

@@ -67,7 +67,8 @@ static bool name_function(void *context, const ju_remote_function *function) {
     return true;
 }
 
-/* Only now can names be made. Any entry that we decline, gdb reads as ELF. */
+/* gdb lets a plug-in create symbols only during this call. It reads an entry that we decline as
+ * ELF. */
 static enum gdb_status read_entry(struct gdb_reader_funcs *self, struct gdb_symbol_callbacks *gdb,
                                   void *image, long size) {
     (void)self;
@@ -85,7 +86,7 @@ static enum gdb_status read_entry(struct gdb_reader_funcs *self, struct gdb_symb
         return GDB_FAIL;
     }
     naming names = {.gdb = gdb, .object = gdb->object_open(gdb), .root = signpost.root};
-    ju_remote_each_function(target, name_function, &names); /* a broken table names what it can */
+    ju_remote_each_function(target, name_function, &names); /* It names what it can reach. */
     if (names.symtab)
         gdb->symtab_close(gdb, names.symtab);
     gdb->object_close(gdb, names.object);
@@ -119,13 +120,15 @@ static void set_gdb_register(struct gdb_unwind_callbacks *gdb, ju_reg reg, uint6
     gdb->reg_set(gdb, (int)reg, given);
 }
 
-/* gdb leaves it in where the target does not tell it the mask. */
+/* gdb leaves a return address signed if the target does not tell it which bits the signature has.
+ */
 static uint64_t without_signature(uint64_t pc) {
     return target_cpu->signs_return_addresses ? pc & ~JU_USUAL_SIGNATURE_MASK : pc;
 }
 
-/* gdb does not say whether the pc is a return address. One has just come from below sp or from the
- * link register; where an exact pc has too, the call's rules still hold. */
+/* gdb does not say whether the pc is a return address, so we take it for one if it is in the link
+ * register or in the word below sp. If an exact pc happens to be there too, it has just been
+ * returned to, and the rules of the call still hold. */
 static bool looks_returned_to(const ju_registers *registers) {
     uint64_t source = 0;
     if (target_cpu->call_pushes_return_address)

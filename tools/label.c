@@ -1,3 +1,4 @@
+/* Copies the name of a function from the target and makes its label. */
 #include "tools/label.h"
 
 #include "jitinfo/view.h"

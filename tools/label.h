@@ -1,3 +1,4 @@
+/* The names that ju-stack and the gdb plug-in show for JIT functions of another process. */
 #ifndef JU_TOOLS_LABEL_H
 #define JU_TOOLS_LABEL_H
 

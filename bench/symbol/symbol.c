@@ -1,5 +1,5 @@
-/* Names pcs of one library with ju_symbolize or with libbacktrace's backtrace_syminfo, which only
- * points to a name where we copy it. */
+/* Names pcs of one library with ju_symbolize, ju_symbolize_many or libbacktrace's
+ * backtrace_syminfo, which only points to a name where we copy it. */
 #include "bench/harness/worker.h"
 
 #include <jitunwind/symbol.h>
@@ -40,10 +40,30 @@ static uintptr_t libbacktrace_start(uintptr_t pc) {
     return start;
 }
 
+static void name_in_batches(void) {
+    enum { BATCH = 250 };
+    static ju_pc batch[BATCH];
+    static ju_symbol symbols[BATCH];
+    static char names[BATCH][80];
+    for (size_t done = 0; done < count; done += BATCH) {
+        size_t size = count - done < BATCH ? count - done : BATCH;
+        for (size_t i = 0; i < size; i++)
+            batch[i] = ju_exact_pc((void *)pcs[done + i]);
+        BENCH_OK(ju_symbolize_many(batch, size, symbols, names[0], sizeof *names));
+        for (size_t i = 0; i < size; i++)
+            BENCH_CHECK(symbols[i].offset == 1);
+    }
+}
+
+static void name_one_by_one(void) {
+    for (size_t i = 0; i < count; i++)
+        BENCH_CHECK(start_of(pcs[i]) == pcs[i] - 1);
+}
+
 static void name_all(size_t rounds) {
+    void (*name)(void) = bench_option_is("with", "many") ? name_in_batches : name_one_by_one;
     while (rounds--)
-        for (size_t i = 0; i < count; i++)
-            BENCH_CHECK(start_of(pcs[i]) == pcs[i] - 1);
+        name();
 }
 
 static double time_name(void) {

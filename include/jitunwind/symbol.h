@@ -23,6 +23,12 @@ typedef struct ju_symbol {
  * module. */
 JU_API ju_status ju_symbolize(ju_pc pc, ju_symbol *symbol, char *name, size_t size);
 
+/* Names `count` pcs at once. The name of pcs[i] goes to names + i * name_size, and a pc in no
+ * function or module gets a zero symbol. A library from dlopen costs ju_symbolize system calls for
+ * each pc, to see that it is still loaded; here it costs them once. */
+JU_API ju_status ju_symbolize_many(const ju_pc *pcs, size_t count, ju_symbol *symbols, char *names,
+                                   size_t name_size);
+
 /* Writes a line for each pc, with control characters in names escaped. `first_is_exact` is for what
  * ju_backtrace_context gave. JU_ERR_SYSTEM if a write fails. */
 JU_API ju_status ju_print_backtrace(int fd, void *const *pcs, size_t count, bool first_is_exact);

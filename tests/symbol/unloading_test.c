@@ -31,6 +31,28 @@ TEST(the_innermost_symbol_is_shown_and_its_encloser_after_it) {
     assert_non_null(strstr(symbol.module, "/libelf_long_a.so"));
 }
 
+TEST(many_pcs_get_the_names_that_each_would_alone) {
+    plugin a = load_plugin("long", 'a');
+    plugin b = load_plugin("none", 'b');
+    const void *kinds[] = {a.function, b.function + 1, (void *)name_of, NULL};
+    static const char *const expected[] = {"named_a", "named_b", "name_of", ""};
+    enum { COUNT = 16 };
+    ju_pc pcs[COUNT];
+    ju_symbol symbols[COUNT];
+    char names[COUNT][8];
+    for (size_t i = 0; i < COUNT; i++)
+        pcs[i] = ju_exact_pc(kinds[i % 4]);
+    assert_int_equal(ju_symbolize_many(pcs, COUNT, symbols, names[0], 0), JU_ERR_ARGUMENT);
+    assert_int_equal(ju_symbolize_many(pcs, COUNT, symbols, names[0], sizeof *names), JU_OK);
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_string_equal(names[i], expected[i % 4]);
+        name_of(kinds[i % 4]);
+        assert_memory_equal(&symbols[i], &symbol, sizeof symbol);
+    }
+    dlclose(a.handle);
+    dlclose(b.handle);
+}
+
 static void copy_plugin(const char *kind, char letter, const char *path) {
     char source[sizeof PLUGIN_FOLDER + 32];
     snprintf(source, sizeof source, PLUGIN_FOLDER "/libelf_%s_%c.so", kind, letter);
@@ -157,6 +179,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reloads_leave_one_index_and_releasing_memory_leaves_none),
         cmocka_unit_test(the_innermost_symbol_is_shown_and_its_encloser_after_it),
+        cmocka_unit_test(many_pcs_get_the_names_that_each_would_alone),
         cmocka_unit_test(a_library_that_is_rebuilt_and_reloaded_has_its_new_names),
         cmocka_unit_test(pcs_are_named_while_their_libraries_come_and_go),
         cmocka_unit_test(printing_is_no_cancellation_point),

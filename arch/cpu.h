@@ -116,6 +116,8 @@ typedef struct ju_cpu {
     struct {
         uint16_t context_offset;
         uint16_t flag;
+        uint8_t call_number; /* the registers of a system call, which a tracer must intercept */
+        uint8_t call_arguments[4];
     } single_step;
     const ju_context_run *context_runs; /* ended by a count of 0 */
 } ju_cpu;

@@ -50,6 +50,9 @@ const ju_cpu ju_cpu_i386 = {
                        "xmm6", "xmm7"},
     .landmarks = i386_landmarks,
     .context_pc = 20 + 4 * 14,
-    .single_step = {20 + 4 * 16, 0x100},
+    .single_step = {20 + 4 * 16,
+                    0x100,
+                    JU_X86_EAX,
+                    {JU_X86_EBX, JU_X86_ECX, JU_X86_EDX, JU_X86_ESI}},
     .context_runs = i386_context,
 };

@@ -45,6 +45,9 @@ const ju_cpu ju_cpu_x86_64 = {
                        "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15"},
     .landmarks = x86_64_landmarks,
     .context_pc = 40 + 8 * 16,
-    .single_step = {40 + 8 * 17, 0x100},
+    .single_step = {40 + 8 * 17,
+                    0x100,
+                    JU_X64_RAX,
+                    {JU_X64_RDI, JU_X64_RSI, JU_X64_RDX, JU_X64_R10}},
     .context_runs = x86_64_context,
 };

@@ -1,3 +1,4 @@
+/* Decodes an LSDA in place, probing more of its memory whenever the decoder runs out of bytes. */
 #include "dwarf/borrowed.h"
 
 #include "base/compiler.h"

@@ -4,7 +4,7 @@
 
 #include "base/reader.h"
 
-/* The two alignment factors and the return column. */
+/* Reads the two alignment factors and the return column. */
 static inline void ju_read_cie_factors(ju_reader *reader, ju_cie *cie) {
     cie->code_align = ju_read_uleb(reader);
     cie->data_align = ju_read_sleb(reader);
@@ -15,7 +15,8 @@ static inline void ju_read_cie_factors(ju_reader *reader, ju_cie *cie) {
     cie->return_column = (ju_reg)column;
 }
 
-/* Each FDE costs as much as its CIE, so only a bound on that keeps a section's cost linear. */
+/* A CIE is decoded again for each of its FDEs, so only a bound on its size keeps the time for a
+ * section linear. */
 static inline void ju_check_cie_size(ju_reader *reader, const ju_cie *cie) {
     if (cie->record.size > JU_MAX_CIE_SIZE)
         ju_reader_fail(reader, JU_ERR_LIMIT, cie->record.offset, "a CIE is too long");

@@ -1,3 +1,4 @@
+/* Prints an FDE's rows as text, one line for each. */
 #include "dwarf/dump.h"
 
 #include "arch/cpu.h"
@@ -30,7 +31,7 @@ void ju_print_register(ju_text *text, ju_arch arch, ju_reg reg) {
 }
 
 static void print_expression(const row_printer *printer, int32_t operand) {
-    enum { MOST_SHOWN = 32 }; /* every row repeats it */
+    enum { MOST_SHOWN = 32 }; /* Each row repeats it, so a long one would flood the dump. */
     ju_section expression = ju_row_expression(printer->fde, operand);
     const uint8_t *bytes = expression.bytes;
     ju_print(printer->text, "expr(");

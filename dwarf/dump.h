@@ -15,7 +15,8 @@ typedef struct ju_text {
 JU_PRINTF(2, 3) void ju_print(ju_text *text, const char *format, ...);
 void ju_print_register(ju_text *text, ju_arch arch, ju_reg reg);
 
-/* A line for each property and each row. The FDE's first byte has the offset `first_offset`. */
+/* Prints a line for each property and each row. Offsets count from `first_offset` at the FDE's
+ * first instruction. */
 void ju_print_rules(ju_text *text, const ju_fde *fde, uint64_t first_offset);
 
 #endif

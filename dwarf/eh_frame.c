@@ -4,7 +4,8 @@
 #include "dwarf/pointer.h"
 
 /* Reads a record's length and id, and confines the reader to the record. Returns the id: 0 for a
- * CIE, else the distance back to one. The LSB keeps it at four bytes after a 64-bit length too. */
+ * CIE, else the distance back to one. The Linux Standard Base keeps the id at four bytes even
+ * after a 64-bit length. */
 JU_INLINE uint32_t enter_record(ju_reader *reader, ju_extent *record) {
     record->offset = reader->at;
     uint64_t length = ju_read_uint(reader, 4);
@@ -18,7 +19,7 @@ JU_INLINE uint32_t enter_record(ju_reader *reader, ju_extent *record) {
     return (uint32_t)ju_read_uint(reader, 4);
 }
 
-/* A reader of the data whose length comes next, which `reader` skips. */
+/* Skips the augmentation data, which begins with its length, and returns a reader of just that. */
 JU_INLINE ju_reader take_augmentation_data(ju_reader *reader) {
     uint64_t size = ju_read_uleb(reader);
     size_t start = reader->at;
@@ -43,7 +44,7 @@ static void read_augmentation(ju_reader *reader, const uint8_t *letters, ju_cie 
         else if (*letters == 'G')
             cie->tagged_stack = true;
         else
-            break; /* as in libgcc: the length lets us skip what we do not know */
+            break; /* As in libgcc, the data's length lets us skip letters that we do not know. */
     }
     ju_reader_inherit(reader, &data);
 }

@@ -30,7 +30,8 @@ ju_status ju_decode_eh_frame_hdr(const ju_section *section, ju_eh_frame_hdr *hdr
     return ju_reader_finish(&reader, error);
 }
 
-/* `is_usual` is a constant: whether the table is as every linker writes it. */
+/* Reads one field of the table, which has two for each FDE. `is_usual` says that they have the
+ * encoding that every linker uses, and is a constant so that the other branch compiles away. */
 JU_INLINE uint64_t hdr_table_field(const ju_eh_frame_hdr *hdr, ju_reader *reader,
                                    const ju_pointer_bases *bases, size_t index, bool is_usual) {
     if (is_usual) {
@@ -51,7 +52,8 @@ JU_INLINE ju_status search_hdr_table(const ju_eh_frame_hdr *hdr, uint64_t pc, ui
     ju_reader reader = ju_open_section(&hdr->section, 0, &bases);
     if (!hdr->count || hdr_table_field(hdr, &reader, &bases, 0, is_usual) > pc)
         return JU_NOT_FOUND;
-    /* Without a branch to mispredict. The prefetches do what speculation would. */
+    /* This binary search has no branch to mispredict, so the CPU does not load ahead by itself.
+     * Both possible next entries are prefetched instead. */
     size_t low = 0;
     for (size_t count = hdr->count; count > 1; count -= count / 2) {
         size_t middle = low + count / 2;

@@ -103,7 +103,7 @@ static uint64_t binary_operation(evaluation *e, unsigned opcode) {
     }
 }
 
-/* The value that an opcode pushes, after popping what it needs. */
+/* Pops what an opcode needs, and returns the value that it pushes. */
 static uint64_t operation_result(evaluation *e, unsigned opcode) {
     ju_reader *reader = &e->reader;
     if (opcode >= DW_OP_lit0 && opcode < DW_OP_reg0)

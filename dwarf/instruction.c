@@ -1,3 +1,4 @@
+/* Decodes the call frame instructions that are too rare to be inline in instruction.h. */
 #include "dwarf/instruction.h"
 
 typedef enum cfi_operand_form {
@@ -14,7 +15,7 @@ typedef enum cfi_operand_form {
     OPERAND_BLOCK
 } cfi_operand_form;
 
-/* An opcode that is missing here reads as JU_CFI_NOTHING, which none of these means. */
+/* No opcode listed here has the action JU_CFI_NOTHING, so that value marks an unknown one. */
 static const struct cfi_form {
     uint8_t action;
     uint8_t operand;
@@ -80,7 +81,7 @@ static uint64_t read_cfi_operand(ju_reader *reader, const ju_fde *fde, cfi_opera
 ju_cfi_instruction ju_read_extended_cfi(ju_reader *reader, const ju_fde *fde, unsigned opcode) {
     const struct cfi_form *form = &cfi_forms[opcode];
     ju_cfi_instruction instruction = {.action = form->action, .rule = form->rule};
-    /* Elsewhere the signing opcode is SPARC's DW_CFA_GNU_window_save. */
+    /* On CPUs that do not sign return addresses, that opcode is SPARC's DW_CFA_GNU_window_save. */
     if (form->action == JU_CFI_NOTHING || (form->action == JU_CFI_TOGGLE_SIGNING &&
                                            !ju_cpu_of(fde->section.arch)->signs_return_addresses))
         ju_reader_fail(reader, JU_ERR_MALFORMED, reader->at - 1, "unknown call frame opcode");

@@ -24,14 +24,15 @@ typedef struct ju_cfi_instruction {
     ju_cfi_action action;
     ju_rule_kind rule;
     uint64_t reg;
-    /* Offsets are in bytes. An expression is the distance of its length from the FDE's start. */
+    /* Offsets are in bytes. For an expression, this is where its length is, counted from the
+     * start of the FDE's record. */
     uint64_t operand;
 } ju_cfi_instruction;
 
-/* The forms that need more than their opcode byte and one operand. */
+/* Reads the operands of an opcode that ju_read_cfi does not handle inline. */
 ju_cfi_instruction ju_read_extended_cfi(ju_reader *reader, const ju_fde *fde, unsigned opcode);
 
-/* Arithmetic wraps, as DWARF's does. */
+/* Reads the next instruction. Arithmetic wraps, as DWARF's does. */
 JU_INLINE ju_cfi_instruction ju_read_cfi(ju_reader *reader, const ju_fde *fde) {
     unsigned opcode = ju_read_u8(reader);
     unsigned low = opcode & 0x3f;

@@ -1,5 +1,7 @@
-/* LSDAs. JU_ERR_TRUNCATED always means that the section, not a table in it, ended too early:
- * borrowed.h relies on that. */
+/* Decodes language-specific data areas (LSDAs), in the Itanium format and in Mono's two.
+ *
+ * JU_ERR_TRUNCATED always means that the section, not a table in it, ended too early, because
+ * borrowed.h answers that status by offering more bytes. */
 #include "jitunwind/lsda.h"
 
 #include "base/dwarf_constants.h"
@@ -10,7 +12,7 @@ enum { MONO_RECORD_SIZE = 16 };
 /* The words of ju_call_site.internal. */
 enum { SITE_NEXT_ACTION, SITE_LOOP_MARK, SITE_ACTIONS_TAKEN };
 
-/* Values of SITE_NEXT_ACTION that are not offsets; the header is longer than this. */
+/* Special values of SITE_NEXT_ACTION. No action has these offsets, as the header is there. */
 enum { NO_MORE_ACTIONS, ONLY_A_CLEANUP };
 
 static const uint8_t mono_magic[] = {0xcf, 0xde, 0xbf, 0xea, 0x04};
@@ -57,7 +59,7 @@ static void read_mono_signature(ju_reader *reader) {
         ju_reader_fail(reader, JU_ERR_VERSION, version_at, "unknown version of Mono's LSDA");
 }
 
-/* Whether the method has a `this`. */
+/* Returns whether the location of a `this` argument follows. */
 static bool read_mono_this_flag(ju_reader *reader) {
     size_t at = reader->at;
     unsigned encoding = ju_read_u8(reader);
@@ -103,7 +105,8 @@ static void read_pad_base(ju_reader *reader, ju_lsda *lsda, const ju_pointer_bas
     lsda->pad_base = ju_read_pointer(reader, encoding, bases).value;
 }
 
-/* What follows the base of landing pads, or `this` in Mono's older layout. */
+/* Reads where the type and call-site tables are. That follows the base of landing pads, or in
+ * Mono's older layout the location of `this`. */
 static void read_itanium_tables(ju_reader *reader, ju_lsda *lsda, unsigned word_size) {
     size_t types_at = reader->at;
     lsda->type_encoding = ju_read_u8(reader);
@@ -169,7 +172,8 @@ static uint64_t read_first_action(ju_reader *reader, const ju_lsda *lsda) {
 }
 
 /* When clang splits a function, the parts' LSDAs follow each other and share an action table, to
- * which each claims that its call sites reach. They all name the same base of landing pads. */
+ * which each claims that its call sites reach. So a part's call sites really end at the next
+ * header, which is recognised by naming the same base of landing pads. */
 static bool next_part_begins(const ju_lsda *lsda, ju_reader reader, const ju_pointer_bases *bases) {
     unsigned encoding = reader.bytes[0];
     if (encoding == DW_EH_PE_omit || lsda->format != JU_LSDA_ITANIUM)
@@ -226,7 +230,8 @@ ju_status ju_find_call_site(const ju_lsda *lsda, uint64_t offset, ju_call_site *
     return status == JU_END ? JU_NOT_FOUND : status;
 }
 
-/* Entry `index` of the type table, which `reader` read at `index_at`. It takes any failure. */
+/* Returns entry `index` of the type table. `reader` read that index at `index_at`, and is given
+ * any failure. */
 static ju_encoded_pointer read_type_entry(ju_reader *reader, const ju_lsda *lsda, uint64_t index,
                                           size_t index_at) {
     ju_pointer_bases bases;
@@ -260,8 +265,9 @@ static ju_action read_action_filter(ju_reader *reader, const ju_lsda *lsda) {
     return action;
 }
 
-/* Returns the next action of the chain. A loop comes back to the mark, which moves at each power
- * of two (Brent), so it is found in linear time without knowing the size of the table. */
+/* Returns the next action of the chain. Brent's algorithm finds a loop in linear time without
+ * knowing the size of the table: the chain comes back to SITE_LOOP_MARK, an earlier action that
+ * is replaced whenever the number of actions taken is a power of two. */
 static uint64_t read_action_link(ju_reader *reader, const ju_lsda *lsda, const ju_call_site *site) {
     size_t at = reader->at;
     uint64_t distance = (uint64_t)ju_read_sleb(reader);

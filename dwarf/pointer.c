@@ -1,3 +1,4 @@
+/* Reads numbers and pointers in the DW_EH_PE encodings of .eh_frame and LSDAs. */
 #include "dwarf/pointer.h"
 
 #include "base/dwarf_constants.h"

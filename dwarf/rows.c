@@ -7,11 +7,12 @@ typedef struct cfi_machine {
     ju_row *row;
     uint64_t location;
     unsigned depth;
-    /* With a stack of rows every row is produced. Without one only the row of `target` is, which
-     * needs no more space than a signal handler has. */
+    /* The stack for DW_CFA_remember_state, which producing every row needs. It is too large for a
+     * signal handler, so it is NULL when only the row at `target` is wanted: see skip_to_restore.
+     */
     ju_row *remembered;
     uint64_t target;
-    ju_register_set initial; /* the registers that the CIE gives these rules */
+    ju_register_set initial; /* the registers that have a rule in the CIE, kept below */
     uint8_t initial_kind[JU_MAX_REGISTERS];
     int32_t initial_operand[JU_MAX_REGISTERS];
 } cfi_machine;
@@ -161,7 +162,8 @@ static uint64_t run_past(cfi_machine *machine, uint64_t target) {
     return UINT64_MAX;
 }
 
-/* Not by assigning a new reader: loading what was just stored in pieces stalls the CPU. */
+/* Sets only two fields. Copying in a whole new reader would load in one piece what was just stored
+ * in several, which stalls the CPU. */
 static void enter_program(cfi_machine *machine, ju_extent program) {
     machine->reader.at = program.offset;
     machine->reader.end = program.offset + program.size;
@@ -174,7 +176,8 @@ static void start_cfi(cfi_machine *machine, const ju_fde *fde, ju_row *row) {
     machine->location = fde->start;
     machine->depth = 0;
     machine->initial = (ju_register_set){0};
-    /* A copy, since gcc zeroes this much with an instruction that is slow to start. */
+    /* Zeros are copied in, since gcc makes a memset of this size an instruction that starts slowly.
+     */
     static const uint8_t no_rules[offsetof(ju_row, operand)];
     memcpy(row, no_rules, sizeof no_rules);
     machine->reader.bytes = fde->section.bytes;

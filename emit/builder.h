@@ -6,7 +6,7 @@
 #include "emit/frame.h"
 #include "jitunwind/emit.h"
 
-/* What the rules say at the current offset, as far as choosing the next ones needs it. */
+/* The part of the rules at the current offset that is needed to choose the next ones. */
 typedef struct ju_frame_state {
     ju_reg cfa_register; /* JU_MAX_REGISTERS while the CFA is an expression */
     bool return_address_signed;
@@ -31,9 +31,9 @@ typedef struct ju_fragment {
     uint32_t first_row; /* in builder->rows; see row_index.h */
     uint32_t row_count; /* 0 until one of its rows is wanted */
     bool is_funclet;
-    bool is_called; /* a funclet's first fragment */
+    bool is_called; /* it is a funclet's first fragment */
     bool is_placed;
-    uint64_t code; /* with `size`, set for every fragment by ju_builder_finish */
+    uint64_t code; /* ju_builder_finish sets this and `size` for every fragment */
     uint64_t size;
 } ju_fragment;
 

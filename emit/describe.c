@@ -1,4 +1,5 @@
-/* All that a function has besides its rules: clauses, holes, values, lines and traits. */
+/* The public calls that describe everything but unwind rules: clauses and their holes, value
+ * locations, source lines, and the function's flags. */
 #include "emit/builder.h"
 
 #include <inttypes.h>

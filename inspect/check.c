@@ -1,178 +1,215 @@
-/* The truth comes from watching the machine: at each call it notes the caller's registers, and the
- * rules of the callee must lead back to those until sp shows that the call is over. */
+/* ju_check_rules. Before each instruction of generated code, one step of a cursor must lead to the
+ * caller that was seen to make the call (check_calls.h). os/self_trace.h supplies the instructions.
+ */
 #include "jitunwind/check.h"
 
 #include "arch/host.h"
+#include "base/error.h"
 #include "base/memory.h"
-#include "unwind/walk.h"
+#include "inspect/check_calls.h"
+#include "jitunwind/walk.h"
+#include "os/self_trace.h"
 
 #include <inttypes.h>
-#include <signal.h>
+#include <setjmp.h>
+#include <string.h>
 
-enum { MOST_WATCHED_CALLS = 1 << 16, MOST_WATCHED_REGISTERS = 8, LONGEST_INSTRUCTION = 15 };
-
-typedef struct watched_call {
-    uintptr_t pc;
-    uintptr_t sp;
-    uintptr_t saved[MOST_WATCHED_REGISTERS];
-} watched_call;
+/* What the rules got wrong. */
+typedef struct rule_mismatch {
+    const char *what; /* "pc", "sp" or a register's name; NULL if nothing */
+    uint64_t expected;
+    uint64_t found;
+} rule_mismatch;
 
 typedef struct rule_check {
     uintptr_t entry;
-    bool is_over;
-    uintptr_t last_pc;
-    uintptr_t last_sp;
-    watched_call before_marking;
+    bool has_entered;
+    jmp_buf exit;
     ju_check_report report;
     ju_status status;
     ju_status step_status;
-    const char *wrong; /* the name of what the rules got wrong, if they led anywhere */
-    uint64_t expected;
-    uint64_t found;
-    size_t depth;
-    watched_call calls[MOST_WATCHED_CALLS];
+    rule_mismatch mismatch;
+    char name[96]; /* of the wrong function, or of the one that reached unregistered code */
+    ju_call_stack stack;
 } rule_check;
 
 static _Atomic(rule_check *) running_check;
 
-static uintptr_t *word_in_context(void *context, size_t offset) {
-    return ju_pointer((uintptr_t)context + offset);
-}
-
-static uintptr_t *register_in_context(void *context, ju_reg reg) {
-    return word_in_context(context, ju_context_offset(&JU_HOST_CPU, reg));
-}
-
-static void read_call(void *context, uintptr_t sp, watched_call *call) {
-    call->pc = ju_stack_word(sp);
-    call->sp = sp + sizeof sp;
+/* Gives each callee-saved register a value of its own, or a rule that names the wrong slot could
+ * pass. The frame pointer is kept, for walks that go on into our callers. */
+static void make_registers_distinct(void *context) {
     ju_register_set saved = JU_HOST_CPU.callee_saved;
-    size_t i = 0;
     for (ju_reg reg; ju_set_take(&saved, &reg);)
-        call->saved[i++] = *register_in_context(context, reg);
+        if (reg != JU_HOST_CPU.fp)
+            *ju_watched_register(context, reg) = 0x5a5a5a00U + reg;
 }
 
-/* With NULL, each gets a value of its own: a rule that names the wrong slot could pass otherwise.
- */
-static void write_saved_registers(void *context, const watched_call *call) {
+static rule_mismatch compare_with_call(const ju_cursor *caller, const ju_watched_call *call,
+                                       bool compares_sp) {
+    ju_frame frame;
+    ju_get_frame(caller, &frame);
+    if (compares_sp && frame.sp != call->sp)
+        return (rule_mismatch){"sp", call->sp, frame.sp};
+    if (frame.pc != call->pc)
+        return (rule_mismatch){"pc", call->pc, frame.pc};
     ju_register_set saved = JU_HOST_CPU.callee_saved;
     size_t i = 0;
-    for (ju_reg reg; ju_set_take(&saved, &reg); i++)
-        *register_in_context(context, reg) = call ? call->saved[i] : 0x5a5a5a00U + reg;
+    for (ju_reg reg; ju_set_take(&saved, &reg); i++) {
+        uint64_t value;
+        if (ju_get_register(caller, reg, &value) == JU_OK && value != call->saved[i])
+            return (rule_mismatch){JU_HOST_CPU.register_names[reg], call->saved[i], value};
+    }
+    return (rule_mismatch){0};
 }
 
-static bool differs(rule_check *check, const char *what, uint64_t expected, uint64_t found) {
-    check->wrong = what;
-    check->expected = expected;
-    check->found = found;
-    return expected != found;
+static bool next_step_matches(const ju_cursor *cursor, const ju_watched_call *call) {
+    ju_cursor next = *cursor;
+    return ju_step(&next) == JU_OK && !compare_with_call(&next, call, true).what;
 }
 
-static bool rules_are_wrong(rule_check *check, void *context) {
-    const watched_call *call = &check->calls[check->depth - 1];
-    ju_walk walk;
-    ju_walk_from_context(&walk, context);
-    ju_give_thread(&walk, NULL); /* a transition record must not cover for the rules */
-    ju_begin_walk(&walk);
-    check->wrong = NULL;
-    if ((check->step_status = ju_walk_step(&walk)) ||
-        differs(check, "sp", call->sp, ju_walk_sp(&walk)) ||
-        differs(check, "pc", call->pc, walk.registers.pc))
+/* Two conventions are right although the first step does not match the call. Where callees pop
+ * their arguments, the caller's rules may count on the sp that it will have after the return. And
+ * a function may be called by a jump, with its return address in a register or pushed by hand. In
+ * both, the step after it must match. */
+static bool leads_to_call(const ju_cursor *caller, const ju_watched_call *call,
+                          ju_function_id function) {
+    if (!compare_with_call(caller, call, true).what)
         return true;
-    ju_register_set saved = JU_HOST_CPU.callee_saved;
-    size_t i = 0;
-    for (ju_reg reg; ju_set_take(&saved, &reg); i++)
-        if (ju_set_has(&walk.known, reg) && differs(check, JU_HOST_CPU.register_names[reg],
-                                                    call->saved[i], walk.registers.value[reg]))
+    ju_frame frame;
+    ju_get_frame(caller, &frame);
+    if (!frame.function || !call->pc)
+        return false;
+    if (!compare_with_call(caller, call, false).what)
+        return next_step_matches(caller, call - 1);
+    return frame.function == call->function && frame.function != function &&
+           next_step_matches(caller, call);
+}
+
+/* Once sp has risen past a return address, that call may or may not be over, so the rules may lead
+ * to it or to an older one. */
+static bool rules_are_right(rule_check *check, void *context, ju_function_id function) {
+    ju_call_stack *stack = &check->stack;
+    size_t oldest = ju_innermost_call_above(stack, stack->last_sp);
+    ju_cursor caller;
+    ju_cursor_init_context(&caller, context);
+    ju_cursor_set_thread(&caller, NULL); /* A transition record must not cover for the rules. */
+    check->step_status = ju_step(&caller);
+    /* The function has only a name, or its caller was not seen. */
+    if (check->step_status == JU_ERR_NO_UNWIND_INFO || !stack->calls[stack->depth - 1].pc) {
+        stack->depth = oldest ? oldest + 1 : stack->depth;
+        return true;
+    }
+    check->report.instructions++;
+    if (check->step_status)
+        return false;
+    for (size_t depth = stack->depth; depth > oldest; depth--) {
+        if (leads_to_call(&caller, &stack->calls[depth - 1], function)) {
+            stack->depth = depth;
             return true;
+        }
+    }
+    check->mismatch = compare_with_call(&caller, &stack->calls[stack->depth - 1], true);
     return false;
 }
 
-/* A push of the next instruction's address that does not go there. */
-static bool has_just_called(const rule_check *check, uintptr_t pc, uintptr_t sp) {
-    return sp == check->last_sp - sizeof sp &&
-           ju_stack_word(sp) - check->last_pc - 1 < LONGEST_INSTRUCTION && ju_stack_word(sp) != pc;
+/* A signal handler is about to return, perhaps to code that was running at full speed. */
+static void keep_tracing_after_signal(void *context) {
+    ju_cursor cursor;
+    ju_frame frame;
+    uint64_t saved_sp;
+    ju_cursor_init_context(&cursor, context);
+    ju_cursor_set_thread(&cursor, NULL);
+    ju_get_frame(&cursor, &frame);
+    if (frame.kind == JU_FRAME_SIGNAL && ju_step(&cursor) == JU_OK &&
+        ju_get_register_location(&cursor, JU_HOST_CPU.sp, &saved_sp) == JU_OK)
+        ju_trace_from(ju_pointer(saved_sp - ju_context_offset(&JU_HOST_CPU, JU_HOST_CPU.sp)));
 }
 
-static JU_UNCHECKED_READS void follow_calls(rule_check *check, void *context, uintptr_t pc,
-                                            uintptr_t sp) {
-    if (!check->depth) {
-        if (pc != check->entry)
-            return;
-        read_call(context, sp, &check->before_marking);
-        write_saved_registers(context, NULL);
-        read_call(context, sp, &check->calls[check->depth++]);
-    } else if (has_just_called(check, pc, sp)) {
-        if (check->depth < MOST_WATCHED_CALLS)
-            read_call(context, sp, &check->calls[check->depth++]);
-        else if (!check->status)
-            check->status = JU_ERR_LIMIT;
-    } else {
-        while (check->depth && sp >= check->calls[check->depth - 1].sp)
-            check->depth--;
-        check->is_over = !check->depth;
-    }
+static ju_trace_request fail_check(rule_check *check, ju_status status, uintptr_t pc) {
+    check->status = status;
+    check->report.pc = pc;
+    return JU_TRACE_STOP;
 }
 
-static void check_instruction(int signal, siginfo_t *info, void *context) {
-    (void)signal;
-    (void)info;
-    const ju_cpu *cpu = &JU_HOST_CPU;
+static ju_trace_request check_instruction(void *context, bool has_skipped) {
     rule_check *check = JU_LOAD(running_check);
-    uintptr_t pc = *word_in_context(context, cpu->context_pc);
-    uintptr_t sp = *register_in_context(context, cpu->sp);
-    uintptr_t *flags = word_in_context(context, cpu->single_step.context_offset);
-    follow_calls(check, context, pc, sp);
-    check->last_pc = pc;
-    check->last_sp = sp;
-    if (check->is_over) {
-        write_saved_registers(context, &check->before_marking);
-        *flags &= ~(uintptr_t)cpu->single_step.flag;
-        return;
+    uintptr_t pc = *ju_traced_word(context, JU_HOST_CPU.context_pc);
+    if (!check->has_entered) {
+        if (pc != check->entry)
+            return JU_TRACE_STEP;
+        check->has_entered = true;
+        make_registers_distinct(context);
     }
-    *flags |= cpu->single_step.flag;
     ju_function function;
-    if (!check->depth || check->status || !ju_lookup((ju_pc){pc, false}, &function))
-        return;
-    check->report.instructions++;
-    if (rules_are_wrong(check, context)) {
-        check->status = JU_ERR_MALFORMED;
-        check->report.function = function.id;
-        check->report.offset = function.offset;
+    bool is_registered = ju_lookup((ju_pc){pc, false}, &function);
+    if (!is_registered && ju_trace_is_generated(pc)) {
+        if (!has_skipped && ju_lookup((ju_pc){check->stack.last_pc, false}, &function))
+            ju_copy_name(&function, check->name, sizeof check->name);
+        return fail_check(check, JU_ERR_NO_UNWIND_INFO, pc);
     }
+    if (!ju_watch_instruction(&check->stack, context, is_registered ? &function : NULL,
+                              has_skipped))
+        return fail_check(check, JU_ERR_LIMIT, pc);
+    if (!is_registered) {
+        keep_tracing_after_signal(context);
+        return JU_TRACE_MAY_SKIP;
+    }
+    if (rules_are_right(check, context, function.id))
+        return JU_TRACE_STEP;
+    check->report.function = function.id;
+    check->report.offset = function.offset;
+    ju_copy_name(&function, check->name, sizeof check->name);
+    return fail_check(check, JU_ERR_MALFORMED, pc);
+}
+
+static bool holds_registered_code(uintptr_t start, uintptr_t end) {
+    ju_function function;
+    return ju_lookup_next(start, &function) && function.start < end;
 }
 
 static ju_status explain_check(const rule_check *check) {
-    if (check->status != JU_ERR_MALFORMED)
-        return check->status
-                   ? ju_fail(JU_ERR_LIMIT, "calls are nested more than %d deep", MOST_WATCHED_CALLS)
-                   : JU_OK;
-    char name[96] = "";
-    ju_function function;
-    if (ju_lookup_id(check->report.function, &function))
-        ju_copy_name(&function, name, sizeof name);
-    if (!check->wrong)
+    if (check->status == JU_OK)
+        return JU_OK;
+    if (check->status == JU_ERR_LIMIT)
+        return ju_fail(JU_ERR_LIMIT, "calls are nested more than %d deep",
+                       JU_MOST_WATCHED_CALLS - 1);
+    if (check->status == JU_ERR_NO_UNWIND_INFO)
+        return ju_fail(check->status,
+                       "generated code ran at %#" PRIxPTR ", which is not registered%s%s%s",
+                       check->report.pc, *check->name ? "; it was reached from \"" : "",
+                       check->name, *check->name ? "\"" : "");
+    if (check->step_status)
         return ju_fail(JU_ERR_MALFORMED, "\"%s\" at offset %zu: the rules lead to no caller: %s",
-                       name, check->report.offset, ju_status_text(check->step_status));
+                       check->name, check->report.offset, ju_status_text(check->step_status));
     return ju_fail(JU_ERR_MALFORMED,
                    "\"%s\" at offset %zu: the rules make the caller's %s %#" PRIx64
                    ", but it is %#" PRIx64,
-                   name, check->report.offset, check->wrong, check->found, check->expected);
+                   check->name, check->report.offset, check->mismatch.what, check->mismatch.found,
+                   check->mismatch.expected);
 }
 
-static void run_in_steps(void (*run)(void *), void *argument) {
-    struct sigaction action = {.sa_sigaction = check_instruction, .sa_flags = SA_SIGINFO};
-    struct sigaction old_action;
-    sigset_t trap;
-    sigset_t old_mask;
-    sigemptyset(&trap);
-    sigaddset(&trap, SIGTRAP);
-    sigaction(SIGTRAP, &action, &old_action);
-    pthread_sigmask(SIG_UNBLOCK, &trap, &old_mask);
-    (void)raise(SIGTRAP);
+/* `run` returns with the registers that make_registers_distinct gave it. These two functions rely
+ * on no register from before that, and longjmp brings the real ones back. */
+static JU_NOINLINE _Noreturn void leave_checked_run(void) {
+    longjmp(JU_ACQUIRE(running_check)->exit, 1);
+}
+
+static JU_NOINLINE _Noreturn void enter_checked_run(void (*run)(void *), void *argument) {
     run(argument);
-    pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
-    sigaction(SIGTRAP, &old_action, NULL);
+    leave_checked_run();
+}
+
+static JU_NOINLINE ju_status trace_checked_run(rule_check *check, void (*run)(void *),
+                                               void *argument) {
+    static const ju_trace_client client = {check_instruction, holds_registered_code};
+    if (!setjmp(check->exit)) {
+        ju_status status = ju_start_trace(&client);
+        if (status)
+            return status;
+        enter_checked_run(run, argument);
+    }
+    ju_end_trace();
+    return explain_check(check);
 }
 
 ju_status ju_check_rules(void (*run)(void *), void *argument, ju_check_report *report) {
@@ -184,14 +221,14 @@ ju_status ju_check_rules(void (*run)(void *), void *argument, ju_check_report *r
     rule_check *check = ju_allocate(sizeof *check);
     if (!check)
         return ju_fail_memory();
-    memset(check, 0, offsetof(rule_check, calls));
+    memset(check, 0, offsetof(rule_check, stack));
+    ju_begin_call_stack(&check->stack);
     check->entry = (uintptr_t)run;
     rule_check *none = NULL;
     ju_status status = JU_ERR_BUSY;
     if (atomic_compare_exchange_strong(&running_check, &none, check)) {
-        run_in_steps(run, argument);
+        status = trace_checked_run(check, run, argument);
         JU_RELEASE(running_check, NULL);
-        status = explain_check(check);
         if (report)
             *report = check->report;
     } else {

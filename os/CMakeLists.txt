@@ -1,10 +1,13 @@
 ju_core_sources(
+    code_pages.c
     copy.c
     file.c
     objects.c
     load_order.c
     probe.c
     proc.c
+    self_trace.c
+    self_trace_signals.c
     stack.c
     stop.c
     tracee.c

@@ -12,16 +12,18 @@ typedef struct ju_check_report {
      */
     ju_function_id function;
     size_t offset;
-    uintptr_t reserved[4];
+    uintptr_t pc; /* where the check failed, in registered code or not; otherwise 0 */
+    uintptr_t reserved[3];
 } ju_check_report;
 
-/* Calls `run(argument)` one instruction at a time. Before each one in registered code, the rules
- * must give the pc, sp and callee-saved registers that its caller really had. JU_ERR_MALFORMED if
- * they do not: ju_error_message names the function, the offset and the register, and `run` still
- * finishes.
+/* Calls `run(argument)`, and single-steps the generated code that this thread runs. Before each
+ * instruction, the rules must give the pc, sp and callee-saved registers that its caller really
+ * had. JU_ERR_MALFORMED if they do not: ju_error_message names the function, the offset and the
+ * register. JU_ERR_NO_UNWIND_INFO if the code is not registered at all. `run` finishes either way,
+ * and must return. Native code runs at full speed.
  *
- * It handles SIGTRAP meanwhile. `run` must return, and must not block that signal, as creating a
- * thread does. JU_ERR_UNSUPPORTED except on x86-64 and i386. `report` may be NULL.
+ * It handles SIGTRAP, SIGSEGV and SIGSYS meanwhile, and passes on those that are the program's. It
+ * needs /proc. JU_ERR_UNSUPPORTED except on x86-64 and i386. `report` may be NULL.
  * Threads: one at a time, else JU_ERR_BUSY. Signals: unsafe. */
 JU_API ju_status ju_check_rules(void (*run)(void *argument), void *argument,
                                 ju_check_report *report);

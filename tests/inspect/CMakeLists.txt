@@ -12,6 +12,7 @@ target_link_options(inspect_suspend_stress PRIVATE LINKER:-z,now)
 # It single-steps, which the sanitizers' own runtimes cannot bear.
 if(NOT JU_SANITIZE)
     ju_add_test(inspect_check SOURCES check_test.c LIBRARIES ju_walks)
+    ju_add_test(inspect_check_native SOURCES check_native_test.c LIBRARIES ju_walks)
 endif()
 
 if(JU_NATIVE AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

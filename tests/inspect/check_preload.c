@@ -1,7 +1,6 @@
 /* Preloaded, this runs a program's whole `main` under ju_check_rules. */
 #include <dlfcn.h>
 #include <jitunwind/check.h>
-#include <jitunwind/register.h>
 #include <stdio.h>
 
 typedef int main_function(int argc, char **argv, char **environment);
@@ -22,20 +21,9 @@ static void call_main(void *argument) {
     call->result = real_main(call->argc, call->argv, call->environment);
 }
 
-/* Setting the library up would take most of the steps. */
-static void warm_up(void) {
-    static const char code[16];
-    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
-    ju_handle handle;
-    ju_register(builder, "first", code, sizeof code, &handle);
-    ju_deregister(handle);
-    ju_builder_free(builder);
-}
-
 static int checked_main(int argc, char **argv, char **environment) {
     main_call call = {argc, argv, environment, 1};
     ju_check_report report;
-    warm_up();
     ju_status status = ju_check_rules(call_main, &call, &report);
     printf("%zu generated instructions: %s\n", report.instructions,
            status ? ju_error_message() : "the rules are right");

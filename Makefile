@@ -19,7 +19,7 @@ demo: all
 
 deps:
 	@scripts/install-packages.sh build test test-all
-	@scripts/fetch-deps.sh unwinders cross
+	@scripts/fetch-deps.sh unwinders debuggers cross
 
 test-packages:
 	@scripts/install-packages.sh build test

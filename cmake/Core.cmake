@@ -1,10 +1,12 @@
 # libjitunwind, shared and static, from the files given to ju_core_sources(); and the accelerator.
 get_property(JU_CORE_SOURCES GLOBAL PROPERTY JU_CORE_SOURCES)
 
-# The debuggers' two symbols are exported by the shared library and local in the static one.
-set(ju_debugger_pair "${PROJECT_SOURCE_DIR}/gdbjit/list.c")
+# Each library defines the debuggers' two symbols in its own way. These files say why.
+set(ju_debugger_pair "${PROJECT_SOURCE_DIR}/gdbjit/symbols.c")
+set(ju_program_pair "${PROJECT_SOURCE_DIR}/gdbjit/program_symbols.c")
+set_source_files_properties(${ju_program_pair} PROPERTIES COMPILE_DEFINITIONS JU_IN_PROGRAM)
 set(ju_common_sources ${JU_CORE_SOURCES})
-list(REMOVE_ITEM ju_common_sources ${ju_debugger_pair})
+list(REMOVE_ITEM ju_common_sources ${ju_debugger_pair} ${ju_program_pair})
 
 add_library(jitunwind-objects OBJECT ${ju_common_sources})
 target_include_directories(jitunwind-objects PRIVATE include)
@@ -18,24 +20,31 @@ set_target_properties(jitunwind-objects PROPERTIES
 set(JU_SYSTEM_LIBRARIES -ldl -lpthread)
 
 add_library(jitunwind SHARED $<TARGET_OBJECTS:jitunwind-objects> ${ju_debugger_pair})
-target_compile_definitions(jitunwind PRIVATE JU_SHARED_CORE)
+target_compile_definitions(jitunwind PRIVATE JU_SHARED_CORE JU_NO_HANDOVER)
 target_link_libraries(jitunwind PRIVATE ${JU_SYSTEM_LIBRARIES})
 ju_set_shared_abi(jitunwind core.map)
 ju_export_library(jitunwind jitunwind)
-# The descriptor has a local name and an exported one, and gdb keeps either. It takes an exported one
-# for a copy of the program's, if that has a JIT too, so only .dynsym should have that.
+# See gdbjit/symbols.c. gdb drops what follows the @ from a name.
 add_custom_command(TARGET jitunwind POST_BUILD VERBATIM
-    COMMAND "${CMAKE_OBJCOPY}" --strip-symbol=__jit_debug_descriptor@JITUNWIND_DEBUGGER
-        $<TARGET_FILE:jitunwind>)
+    COMMAND "${CMAKE_OBJCOPY}" --redefine-sym=descriptor_for_gdb_13=__jit_debug_descriptor@GDB_13
+        --globalize-symbol=__jit_debug_descriptor@GDB_13 $<TARGET_FILE:jitunwind>)
 
 # The walker finds native frames through PT_GNU_EH_FRAME, which gcc -static leaves out.
 set(ju_static_flags ${JU_SYSTEM_LIBRARIES} -Wl,--eh-frame-hdr)
-add_library(jitunwind-static STATIC $<TARGET_OBJECTS:jitunwind-objects> ${ju_debugger_pair})
+# gdb reads a program's descriptor for every JIT, so one that is loaded later must bind to it.
+# Exported, the pair also survives stripping.
+list(APPEND ju_static_flags
+    -Wl,--export-dynamic-symbol=__jit_debug_descriptor,--export-dynamic-symbol=__jit_debug_register_code)
+# These two come first in the archive, in this order. A program asks for the second before anything
+# needs either, and any other link gets the first.
+add_library(jitunwind-static-symbols OBJECT ${ju_debugger_pair} ${ju_program_pair})
+target_include_directories(jitunwind-static-symbols PRIVATE include)
+target_compile_definitions(jitunwind-static-symbols PRIVATE JU_NO_HANDOVER)
+set_target_properties(jitunwind-static-symbols PROPERTIES POSITION_INDEPENDENT_CODE ON)
+add_library(jitunwind-static STATIC
+    $<TARGET_OBJECTS:jitunwind-static-symbols> $<TARGET_OBJECTS:jitunwind-objects>)
 target_link_libraries(jitunwind-static INTERFACE ${ju_static_flags})
-set_target_properties(jitunwind-static PROPERTIES
-    OUTPUT_NAME jitunwind
-    POSITION_INDEPENDENT_CODE ON
-    C_VISIBILITY_PRESET hidden)
+set_target_properties(jitunwind-static PROPERTIES OUTPUT_NAME jitunwind)
 ju_export_library(jitunwind-static static)
 
 list(JOIN ju_static_flags " " ju_static_flags)

@@ -1,2 +1,12 @@
-# cmake/Core.cmake compiles list.c apart for each library. It must precede other_list.c.
-ju_core_sources(list.c other_list.c atlas.c debug_info.c debugger.c image.c)
+# cmake/Core.cmake compiles the first two apart for each library. In the vendoring file, both must
+# come before other_list.c.
+ju_core_sources(
+    symbols.c
+    program_symbols.c
+    other_list.c
+    list.c
+    image_set.c
+    debug_info.c
+    debugger.c
+    image.c
+)

@@ -1,3 +1,5 @@
+/* Writes .debug_abbrev, .debug_info and .debug_line, in forms whose entries can be erased in place.
+ */
 #include "gdbjit/debug_info.h"
 
 enum {
@@ -34,7 +36,7 @@ enum {
     FORM_WORD = sizeof(uintptr_t) == 8 ? DW_FORM_data8 : DW_FORM_data4,
     ABBREV_UNIT = 1,
     ABBREV_FUNCTION,
-    ABBREV_ERASED /* as long as ABBREV_FUNCTION, and of no interest to a debugger */
+    ABBREV_ERASED /* Its entries have the size of a function's, and debuggers ignore them. */
 };
 
 static void put_abbreviations(ju_writer *out) {
@@ -71,10 +73,10 @@ static void put_line_header(ju_writer *out, const char *file) {
     ju_put_uint(out, DEBUG_INFO_VERSION, 2);
     size_t header = out->size;
     ju_put_uint(out, 0, 4);
-    ju_put_u8(out, 1);    /* bytes in an instruction, at least */
-    ju_put_u8(out, 1);    /* operations in an instruction */
-    ju_put_u8(out, true); /* every row is a statement */
-    ju_put_u8(out, 0);    /* the base and the range of special opcodes, which go unused */
+    ju_put_u8(out, 1);    /* minimum_instruction_length */
+    ju_put_u8(out, 1);    /* maximum_operations_per_instruction */
+    ju_put_u8(out, true); /* default_is_stmt */
+    ju_put_u8(out, 0);    /* line_base and line_range, for special opcodes, which we do not use */
     ju_put_u8(out, 1);
     ju_put_u8(out, sizeof operand_counts + 1);
     ju_put_bytes(out, operand_counts, sizeof operand_counts);
@@ -102,7 +104,7 @@ size_t ju_open_unit(ju_debug_info *dwarf, const char *file) {
     size_t range = info->size;
     ju_put_space(info, 2 * sizeof(uintptr_t));
     ju_put_uint(info, dwarf->unit_in_line, 4);
-    ju_put_u8(info, DW_LANG_C99); /* in which debuggers take names as they are */
+    ju_put_u8(info, DW_LANG_C99); /* In C, debuggers take names as they are. */
     ju_put_string(info, file);
     return range;
 }

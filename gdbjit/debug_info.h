@@ -1,10 +1,12 @@
-/* DWARF 4 for functions that have lines: a unit for each run of neighbours from one file. */
+/* DWARF 4 for functions that have source lines. Each run of neighbouring functions from one source
+ * file makes a compilation unit. */
 #ifndef JU_GDBJIT_DEBUG_INFO_H
 #define JU_GDBJIT_DEBUG_INFO_H
 
 #include "jitinfo/view.h"
 
-/* The caller supplies the sections, in which failure shows, and zeroes the rest. */
+/* The caller supplies the three sections and zeroes the rest. Lack of memory shows in the sections'
+ * `failed` flags. */
 typedef struct ju_debug_info {
     ju_writer *abbrev;
     ju_writer *info;
@@ -14,23 +16,24 @@ typedef struct ju_debug_info {
     size_t unit_in_line;
 } ju_debug_info;
 
-/* Where a function's parts are in their sections. */
+/* The offsets of a function's entry in .debug_info and of its sequence in .debug_line. */
 typedef struct ju_debug_place {
     uint32_t info;
     uint32_t line;
-    uint32_t line_size; /* 0 if it has no parts */
+    uint32_t line_size; /* 0 if it has neither */
 } ju_debug_place;
 
-/* Returns the offset in `info` of two words, for the caller to set: its address and its size. */
+/* Starts a unit. Returns the offset in `info` of two words that the caller sets later: the address
+ * and the size of the unit's code. */
 size_t ju_open_unit(ju_debug_info *dwarf, const char *file);
 
-/* Does nothing if none is open. */
+/* Ends the open unit, if there is one. */
 void ju_close_unit(ju_debug_info *dwarf);
 
 ju_debug_place ju_put_subprogram(ju_debug_info *dwarf, const ju_record *record,
                                  const ju_line_view *lines);
 
-/* Turns a function's parts into filler of the same size. */
+/* Turns a function's entry and line sequence into filler of the same size. */
 void ju_erase_subprogram(uint8_t *info, uint8_t *line, ju_debug_place place);
 
 #endif

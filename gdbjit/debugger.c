@@ -8,8 +8,8 @@
 #include "base/memory.h"
 #include "base/writer.h"
 #include "elf/reader.h"
-#include "gdbjit/atlas.h"
 #include "gdbjit/image.h"
+#include "gdbjit/image_set.h"
 
 #include <link.h>
 
@@ -59,9 +59,9 @@ static ju_status gather_batch(uint32_t first, bool foreign, ju_writer *missing) 
     /* Foreign code that we leave out may be in an image that its own JIT has listed. */
     bool is_described_elsewhere = object || is_foreign != foreign;
     JU_EACH_RECORD (record, ju_record_at(first)) {
-        if (ju_atlas_has(record))
+        if (ju_image_set_has(record))
             continue;
-        ju_status status = is_described_elsewhere ? ju_atlas_avoid(record) : JU_OK;
+        ju_status status = is_described_elsewhere ? ju_image_set_avoid(record) : JU_OK;
         if (status)
             return status;
         if (!is_described_elsewhere)
@@ -80,8 +80,8 @@ static ju_status show_batches(uint32_t first, uint32_t last, bool foreign) {
         if (ju_begins_live_batch(index))
             status = gather_batch(index, foreign, &missing);
     if (status == JU_OK)
-        status = ju_atlas_add(JU_ITEMS(missing, const ju_record *),
-                              JU_ITEM_COUNT(missing, const ju_record *));
+        status = ju_image_set_add(JU_ITEMS(missing, const ju_record *),
+                                  JU_ITEM_COUNT(missing, const ju_record *));
     ju_writer_free(&missing);
     return status;
 }
@@ -112,12 +112,12 @@ void ju_debugger_hide(uint32_t first) {
         }
         ju_free_debug_object(object);
     } else {
-        ju_atlas_remove(first);
+        ju_image_set_remove(first);
     }
 }
 
 void ju_debugger_hide_all(void) {
-    ju_atlas_clear();
+    ju_image_set_clear();
     for (size_t i = 0; i < debug_objects.capacity; i++) {
         ju_debug_object *object = ju_pointer(debug_objects.entries[i].value);
         if (object)
@@ -127,6 +127,6 @@ void ju_debugger_hide_all(void) {
 }
 
 void ju_debugger_forget(void) {
-    ju_atlas_clear();
+    ju_image_set_clear();
     ju_map_free(&debug_objects);
 }

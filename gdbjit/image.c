@@ -1,8 +1,10 @@
+/* Builds an in-memory ELF file for a run of functions, and erases functions from it in place. The
+ * sections are first written to growing buffers, the draft, and then copied into one allocation. */
 #include "gdbjit/image.h"
 
-#include "arch/host.h"
 #include "base/memory.h"
 #include "emit/encoder.h"
+#include "gdbjit/elf_header.h"
 #include "jitinfo/table.h"
 #include "os/probe.h"
 
@@ -12,7 +14,8 @@ typedef ElfW(Ehdr) image_header;
 typedef ElfW(Shdr) image_section;
 typedef ElfW(Sym) image_symbol;
 
-/* Section numbers. The code's sections follow; they have addresses and no bytes. */
+/* These are section numbers. The code's sections start at PART_CODE, and have addresses but no
+ * contents. */
 enum { PART_STRINGS = 1, PART_SYMBOLS, PART_FRAMES, PART_ABBREV, PART_INFO, PART_LINE, PART_CODE };
 
 static const char *const part_names[PART_CODE + 1] = {
@@ -49,7 +52,7 @@ static bool can_share_section(const ju_record *before, uintptr_t start) {
     return start == end || (start - end < JU_PROBE_PAGE && !ju_table_overlap(end, start - end));
 }
 
-/* Its `end` is set when the draft is complete. */
+/* Starts a range at the next member, and returns its index. assemble_image sets its end. */
 static uint32_t open_range(image_draft *draft, size_t offset) {
     uint32_t first = (uint32_t)JU_ITEM_COUNT(draft->members, ju_image_member);
     ju_image_range range = {.first = first, .offset = (uint32_t)offset};
@@ -70,7 +73,7 @@ static void draft_symbol(image_draft *draft, const ju_record *record) {
     ju_put_u8(strings, 0);
 }
 
-/* A foreign FDE whose rules do not decode is left out; its function still gets a name. */
+/* Returns the FDE's offset, or 0 if the function has no usable rules. It then gets only a name. */
 static uint32_t draft_fde(image_draft *draft, const ju_record *record) {
     ju_fde frame;
     ju_status status = ju_view_frame(record, &draft->programs, &frame);
@@ -138,20 +141,15 @@ static uint8_t *part_of(const ju_image *image, size_t part) {
 }
 
 static image_header make_image_header(uint32_t section_count) {
-    return (image_header){
-        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, JU_HOST_ELF_CLASS, ELFDATA2LSB, EV_CURRENT},
-        .e_type = ET_EXEC, /* so that symbols hold addresses */
-        .e_machine = JU_HOST_CPU.elf_machine,
-        .e_version = EV_CURRENT,
-        .e_shoff = sizeof(image_header),
-        .e_flags = JU_HOST_CPU.elf_flags,
-        .e_ehsize = sizeof(image_header),
-        .e_shentsize = sizeof(image_section),
-        .e_shnum = (uint16_t)section_count,
-        .e_shstrndx = PART_STRINGS};
+    image_header header = ju_empty_elf_header();
+    header.e_shoff = sizeof header;
+    header.e_shnum = (uint16_t)section_count;
+    header.e_shstrndx = PART_STRINGS;
+    return header;
 }
 
-/* The ELF header, the section headers, then each part on a word. Ranges are left unset. */
+/* Writes the ELF header, the section headers, and then each section's contents, aligned to a word.
+ * The addresses of the code's sections are left for fit_ranges. */
 static void lay_out_elf(ju_image *image, const image_draft *draft) {
     *(image_header *)(void *)image->elf = make_image_header(draft->section_count);
     image_section *sections = sections_of(image);
@@ -185,6 +183,8 @@ typedef struct image_bounds {
     uintptr_t size;
 } image_bounds;
 
+/* Drops erased members from both ends of the range, and returns the addresses that it then spans.
+ */
 static image_bounds trim_range(const ju_image *image, ju_image_range *range) {
     const ju_image_member *members = image->members;
     while (range->first < range->end && !members[range->first].record)
@@ -201,7 +201,7 @@ static image_section *section_holding(const ju_image *image, const ju_image_memb
     return &sections_of(image)[image->ranges[member->section].offset];
 }
 
-/* Sets the bounds of all that holds `member`. */
+/* Fits the image, the section and the compilation unit of `member` to their live members. */
 static void fit_ranges(ju_image *image, const ju_image_member *member) {
     image_bounds bounds = trim_range(image, &image->all);
     image->low = bounds.start;
@@ -265,8 +265,7 @@ void ju_free_image(ju_image *image) {
 }
 
 void ju_refresh_breakpoints(void) {
-    image_header header = make_image_header(0);
-    header.e_shoff = header.e_shstrndx = 0;
+    image_header header = ju_empty_elf_header();
     ju_debug_entry entry = {.elf = &header, .size = sizeof header};
     ju_list_entry(&entry);
     ju_unlist_entry(&entry);
@@ -287,7 +286,7 @@ ju_image_member *ju_image_member_of(const ju_image *image, const ju_record *reco
     return member->record == record ? member : NULL;
 }
 
-bool ju_image_claims(const ju_image *image, uintptr_t address) {
+bool ju_image_covers(const ju_image *image, uintptr_t address) {
     const image_section *section = section_holding(image, member_near(image, address));
     return address - section->sh_addr < section->sh_size;
 }

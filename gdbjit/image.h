@@ -1,7 +1,9 @@
-/* An ELF image of functions that are neighbours in memory. Callers hold the lock.
+/* An ELF image for debuggers, which describes functions that are neighbours in memory. Each
+ * function or fragment in it is a "member". Callers hold the library's lock.
  *
- * Removal may not allocate, so a function is erased where it stands: its symbol, FDE, entry and
- * lines become filler, and the ranges that ended with it draw back to the nearest live function. */
+ * Removal must not allocate, so a member is erased in place: its symbol, FDE, DWARF entry and lines
+ * become filler, and each address range that began or ended with it shrinks to the next live one.
+ */
 #ifndef JU_GDBJIT_IMAGE_H
 #define JU_GDBJIT_IMAGE_H
 
@@ -17,7 +19,8 @@ typedef struct ju_image_member {
     uint32_t unit;
 } ju_image_member;
 
-/* The members from `first` to before `end`. The outer two are live, unless it is empty. */
+/* The members [first, end) that make up a section, a compilation unit or the whole image. Unless
+ * the range is empty, its first and last members are live. */
 typedef struct ju_image_range {
     uint32_t first;
     uint32_t end;
@@ -37,13 +40,13 @@ typedef struct ju_image {
     ju_image_range *ranges;
     uint8_t *elf;
     size_t allocated;
-    struct ju_image *next; /* for the caller */
+    struct ju_image *next; /* The caller may use this to chain images. */
 } ju_image;
 
 /* `records` are live and sorted by address; there is at least one. The image is not listed. */
 ju_status ju_new_image(const ju_record *const *records, size_t count, ju_image **image);
 
-/* Also unlists it. */
+/* Takes the image off the debuggers' list, and frees it. */
 void ju_free_image(ju_image *image);
 
 /* gdb looks at its breakpoints again only when an image is listed. If none follows a removal, it
@@ -55,9 +58,9 @@ void ju_refresh_breakpoints(void);
 ju_image_member *ju_image_member_of(const ju_image *image, const ju_record *record);
 
 /* Whether a section covers `address`, which is within the image's bounds. */
-bool ju_image_claims(const ju_image *image, uintptr_t address);
+bool ju_image_covers(const ju_image *image, uintptr_t address);
 
-/* The image is not listed. */
+/* The image must not be listed meanwhile. */
 void ju_erase_member(ju_image *image, ju_image_member *member);
 
 #endif

@@ -1,71 +1,90 @@
+/* Edits the list of images, and announces each edit to the debugger.
+ *
+ * Our own list begins with a permanent, empty entry, and all our edits are made after that one. So
+ * several descriptors can lead to the same list. One of them may be the program's, which other JITs
+ * also use, under locks of their own. They insert at the front, and write only the `previous` field
+ * of our first entry, which we never read. We write none of their links, so no lock is needed. */
 #include "gdbjit/list.h"
 
-#include "base/compiler.h"
+#include "gdbjit/elf_header.h"
 
 enum { JIT_NOACTION, JIT_REGISTER_FN, JIT_UNREGISTER_FN };
 
-/* Debuggers find these two by name. They are local, since another JIT may define them too. */
-#define JU_UNIT_DEFINES_DEBUGGER_PAIR
-static __attribute__((used)) ju_debug_descriptor __jit_debug_descriptor = {.version = 1};
+static ju_debug_entry own_list_head;
+static ju_debug_list
+    shared_list[2]; /* The first element is zeroed too, unless we have joined one. */
 
-/* The operand keeps a linker from folding it with another empty function. */
-static __attribute__((used)) JU_NOINLINE void __jit_debug_register_code(void) {
-    __asm__ volatile("" : : "r"(&__jit_debug_descriptor) : "memory");
+static void connect_descriptor(ju_debug_descriptor *descriptor) {
+    /* Another JIT's constructor may have listed something in the program's descriptor already. */
+    ju_debug_entry **link = &descriptor->first;
+    for (; *link; link = &(*link)->next)
+        own_list_head.previous = *link;
+    *link = &own_list_head;
 }
 
-/* The shared library also exports them, so that they survive stripping. Under a default version, or
- * under the library's first, linkers would bind another JIT's references to them, and that JIT
- * would edit our list without our lock. */
-#ifdef JU_SHARED_CORE
-#define EXPORTED_ALIAS(name) __attribute__((alias(#name), visibility("default")))
-extern ju_debug_descriptor exported_descriptor EXPORTED_ALIAS(__jit_debug_descriptor);
-void exported_register_code(void) EXPORTED_ALIAS(__jit_debug_register_code);
-__asm__(".symver exported_descriptor, __jit_debug_descriptor@JITUNWIND_DEBUGGER");
-__asm__(".symver exported_register_code, __jit_debug_register_code@JITUNWIND_DEBUGGER");
-#endif
-
-static ju_debug_list list_in_use = {&__jit_debug_descriptor, __jit_debug_register_code};
+void ju_start_debug_list(void) {
+    static ElfW(Ehdr) empty_image;
+    if (own_list_head.elf)
+        return;
+    empty_image = ju_empty_elf_header();
+    own_list_head = (ju_debug_entry){.elf = &empty_image, .size = sizeof empty_image};
+    for (const ju_debug_list *list = ju_own_debug_lists; list->descriptor; list++)
+        connect_descriptor(list->descriptor);
+}
 
 void ju_use_list(ju_debug_list list) {
-    list_in_use = list.descriptor
-                      ? list
-                      : (ju_debug_list){&__jit_debug_descriptor, __jit_debug_register_code};
+    shared_list[0] = list;
 }
 
+/* A debugger watches one function in each module, and may pair it with any of the descriptors. */
 static void announce_entry(ju_debug_entry *entry, uint32_t action) {
-    ju_debug_descriptor *descriptor = list_in_use.descriptor;
-    descriptor->relevant = entry;
-    descriptor->action = action;
-    list_in_use.announce();
-    descriptor->action = JIT_NOACTION;
-    descriptor->relevant = NULL;
+    const ju_debug_list *lists = shared_list->descriptor ? shared_list : ju_own_debug_lists;
+    for (const ju_debug_list *list = lists; list->descriptor; list++) {
+        list->descriptor->relevant = entry;
+        list->descriptor->action = action;
+    }
+    for (const ju_debug_list *list = lists; list->descriptor; list++)
+        if (list->announce)
+            list->announce();
+    for (const ju_debug_list *list = lists; list->descriptor; list++) {
+        if (list->descriptor->relevant != entry)
+            continue; /* Another JIT has begun an announcement of its own. */
+        list->descriptor->action = JIT_NOACTION;
+        list->descriptor->relevant = NULL;
+    }
+}
+
+/* The pointer that leads to `entry`. Only an entry in a shared list can be the first. */
+static ju_debug_entry **link_to_entry(const ju_debug_entry *entry) {
+    return entry->previous ? &entry->previous->next : &shared_list->descriptor->first;
 }
 
 void ju_list_entry(ju_debug_entry *entry) {
     if (entry->is_listed)
         return;
+    ju_start_debug_list();
     entry->is_listed = true;
-    entry->previous = NULL;
-    entry->next = list_in_use.descriptor->first;
+    entry->previous = shared_list->descriptor ? NULL : &own_list_head;
+    entry->next = *link_to_entry(entry);
     if (entry->next)
         entry->next->previous = entry;
-    atomic_signal_fence(memory_order_release); /* a debugger can attach at any instruction */
-    list_in_use.descriptor->first = entry;
+    atomic_signal_fence(memory_order_release); /* A debugger can attach at any instruction. */
+    *link_to_entry(entry) = entry;
     announce_entry(entry, JIT_REGISTER_FN);
 }
 
 void ju_list_for_good(ju_debug_entry *entry) {
-    ju_debug_list chosen = list_in_use;
+    ju_debug_list chosen = shared_list[0];
     ju_use_list((ju_debug_list){0});
     ju_list_entry(entry);
-    list_in_use = chosen;
+    ju_use_list(chosen);
 }
 
 void ju_unlist_entry(ju_debug_entry *entry) {
     if (!entry->is_listed)
         return;
     entry->is_listed = false;
-    *(entry->previous ? &entry->previous->next : &list_in_use.descriptor->first) = entry->next;
+    *link_to_entry(entry) = entry->next;
     if (entry->next)
         entry->next->previous = entry->previous;
     announce_entry(entry, JIT_UNREGISTER_FN);

@@ -3,7 +3,6 @@ ju_core_sources(
     copy.c
     file.c
     objects.c
-    load_order.c
     probe.c
     proc.c
     self_trace.c

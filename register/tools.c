@@ -220,6 +220,7 @@ ju_status ju_publish_with_object(uint32_t first, ju_debug_object *object) {
 }
 
 void ju_start_tools(void) {
+    ju_start_debug_list();
     const char *complaint = ju_read_settings();
     if (complaint)
         keep_tool_failure(JU_ERR_ARGUMENT, complaint);

@@ -1,9 +1,10 @@
 #!/bin/sh
 # Unpacks what the tests and benchmarks need but cannot install beside the system's own packages.
-# usage: fetch-deps.sh unwinders|cross...
+# usage: fetch-deps.sh unwinders|debuggers|cross...
 #
 # $JU_DEPS (default .deps) then holds:
 #   gcc-{13,14,15,16}/lib      libgcc_s and libstdc++ from conda-forge
+#   gdb-{15,18}/bin/gdb        other versions of gdb, from conda-forge
 #   llvm-libunwind/{lib,include}
 #   <triple>/{lib,include}     cmocka for each cross target, and libffi for AArch64
 #   libffi-<build>/lib         libffi with static trampolines, which Debian switches off
@@ -51,6 +52,12 @@ start_private_apt() {
 conda_libgcc() {
     micromamba create -q -y -p "$out.env" --override-channels -c conda-forge --no-deps "$@"
     cp -a "$out.env"/lib/libgcc_s.so* "$out.env"/lib/libstdc++.so* "$out/lib"
+}
+
+# gdb finds its libraries and its Python relative to itself, so the environment can be moved.
+conda_gdb() {
+    rm -r "$out"
+    micromamba create -q -y -p "$out" --override-channels -c conda-forge "$@"
 }
 
 # Installing these packages would remove nongnu libunwind's headers.
@@ -102,6 +109,14 @@ for group in "$@"; do
         fetch gcc-15 conda_libgcc libgcc=15.2.0 libstdcxx=15.2.0
         fetch gcc-16 conda_libgcc libgcc=16 libstdcxx=16
         ;;
+    debuggers)
+        if ! command -v micromamba >/dev/null; then
+            echo "micromamba is not installed: the tests with gdb 15 and 18 will be skipped."
+            continue
+        fi
+        fetch gdb-15 conda_gdb gdb=15.1
+        fetch gdb-18 conda_gdb gdb=18
+        ;;
     cross)
         fetch aarch64-linux-gnu cross_libraries aarch64
         fetch i686-linux-gnu cross_libraries i686
@@ -112,7 +127,7 @@ for group in "$@"; do
         fetch libffi-aarch64 static_trampolines aarch64
         ;;
     *)
-        echo "usage: $0 unwinders|cross..." >&2
+        echo "usage: $0 unwinders|debuggers|cross..." >&2
         exit 2
         ;;
     esac

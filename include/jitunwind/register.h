@@ -91,5 +91,14 @@ __attribute__((constructor(101))) static void ju_hand_over_unwinder(void) {
 }
 #endif
 
+/* gdb 15 needs a global symbol that is safe in a program but not in a library. This line takes it
+ * from the static library, and has no effect with the shared one. See docs/debuggers.md. */
+#if !defined(JU_IN_PROGRAM) && (!defined(__PIC__) || defined(__PIE__))
+#define JU_IN_PROGRAM
+#endif
+#if defined(JU_IN_PROGRAM) && defined(__GNUC__)
+__asm__(".globl ju_is_in_program");
+#endif
+
 JU_END_DECLS
 #endif

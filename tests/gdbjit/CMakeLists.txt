@@ -33,9 +33,28 @@ elseif(CMAKE_CROSSCOMPILING)
 endif()
 
 ju_add_debuggee(debuggee_static jitunwind::static)
-ju_add_debugger_test(gdb Gdb)
+
+# The vendoring file, compiled as part of a program. It changes whenever the static library does.
+add_custom_command(OUTPUT vendored/jitunwind.c DEPENDS vendor jitunwind-static VERBATIM
+    COMMAND "${CMAKE_COMMAND}" -E copy_directory "${JU_VENDOR_DIR}" vendored)
+ju_add_debuggee(debuggee_vendored ${JU_SYSTEM_LIBRARIES})
+target_sources(debuggee_vendored PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/vendored/jitunwind.c")
+target_compile_options(debuggee_vendored PRIVATE -O0) # This is several times quicker to build.
+
+# Runs a suite with the system's gdb, and again with each one that scripts/fetch-deps.sh provides.
+function(ju_add_test_for_each_gdb name suite)
+    ju_add_debugger_test(${name} ${suite} ${ARGN})
+    foreach(version 15 18)
+        ju_add_debugger_test(${name}_${version} ${suite}
+            "JU_TEST_GDB=${JU_DEPS}/gdb-${version}/bin/gdb" ${ARGN})
+    endforeach()
+endfunction()
+
+ju_add_test_for_each_gdb(gdb Gdb)
 ju_add_debugger_test(lldb Lldb NEEDS lldb-19)
-ju_add_debugger_test(linking Linking NEEDS lldb-19)
+ju_add_test_for_each_gdb(linking Linking NEEDS lldb-19)
+ju_add_debugger_test(unmodified_jits UnmodifiedJits "JU_TEST_PRELOAD=$<TARGET_FILE:jitunwind::accel>"
+    NEEDS luajit /usr/lib/llvm-19/bin/clang-repl)
 
 # The same program beside LLVM's JIT, linked in each way.
 if(NOT TARGET ju_llvm_19)
@@ -55,4 +74,16 @@ ju_add_debuggee(debuggee_after_llvm other_jit ju_llvm_19 jitunwind::jitunwind)
 ju_add_debuggee(debuggee_static_before_llvm other_jit jitunwind::static ju_llvm_19)
 ju_add_debuggee(debuggee_llvm_inside other_jit jitunwind::jitunwind ${llvm_static})
 ju_add_debuggee(debuggee_both_inside other_jit jitunwind::static ${llvm_static})
-ju_add_debugger_test(beside_llvm BesideLlvm NEEDS lldb-19)
+
+# LLVM's JIT in a plug-in, which the program loads when it needs it.
+add_library(other_jit_plugin MODULE other_jit.c)
+target_link_libraries(other_jit_plugin PRIVATE ju_llvm_19)
+
+# The static library in a shared one that comes before LLVM.
+add_library(static_inside SHARED $<TARGET_OBJECTS:other_jit>)
+set_target_properties(other_jit PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(static_inside PRIVATE jitunwind::static ju_llvm_19 -Wl,-u,ju_enable_tools)
+ju_add_debuggee(debuggee_plugin_before_llvm jitunwind::jitunwind
+    -Wl,--push-state,--no-as-needed static_inside -Wl,--pop-state)
+
+ju_add_test_for_each_gdb(beside_llvm BesideLlvm NEEDS lldb-19)

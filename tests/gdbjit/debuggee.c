@@ -4,6 +4,7 @@
 #include "jitunwind/tools.h"
 #include "tests/support/gen.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -197,11 +198,21 @@ static void locked(void) {
     run(function);
 }
 
+static void call_into(void *(*compile_other)(void *callback)) {
+    require(compile_other != NULL);
+    run(compile("outer", (uintptr_t)compile_other((void *)(uintptr_t)checkpoint), "script.toy",
+                30));
+}
+
 /* Our function calls one of another JIT's. */
 static void two_jits(void) {
-    require(other_jit_compile != NULL);
-    run(compile("outer", (uintptr_t)other_jit_compile((void *)(uintptr_t)checkpoint), "script.toy",
-                30));
+    call_into(other_jit_compile);
+}
+
+static void plugin_jit(void) {
+    void *plugin = dlopen("./libother_jit_plugin.so", RTLD_NOW);
+    require(plugin != NULL);
+    call_into((void *(*)(void *))(uintptr_t)dlsym(plugin, "other_jit_compile"));
 }
 
 int main(int argc, char **argv) {
@@ -209,10 +220,11 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        {"three", three},     {"removal", removal},     {"replacement", replacement},
-        {"move", move},       {"fragments", fragments}, {"odd_name", odd_name},
-        {"foreign", foreign}, {"many", many},           {"wait_inside", wait_inside},
-        {"locked", locked},   {"two_jits", two_jits},   {"name_only", name_only},
+        {"three", three},         {"removal", removal},     {"replacement", replacement},
+        {"move", move},           {"fragments", fragments}, {"odd_name", odd_name},
+        {"foreign", foreign},     {"many", many},           {"wait_inside", wait_inside},
+        {"locked", locked},       {"two_jits", two_jits},   {"plugin_jit", plugin_jit},
+        {"name_only", name_only},
     };
     require(ju_set_allocator(&(ju_allocator){.allocate = allocate, .release = release}) == JU_OK);
     arena = gen_arena_new(1 << 22, 0);

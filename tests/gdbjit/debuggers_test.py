@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 import time
 import unittest
@@ -13,6 +14,7 @@ from pathlib import Path
 
 TIMEOUT_SECONDS = 120
 EMULATOR = os.environ.get("JU_TEST_EMULATOR", "")
+GDB_PROGRAM = os.environ.get("JU_TEST_GDB", "gdb")
 THREE = ["inner library.toy:12", "middle script.toy:22", "outer script.toy:32"]
 
 
@@ -66,7 +68,7 @@ class GdbDialect(Debugger):
     frame = r"^#(\d+) +(?:0x\w+ in )?(.+?) \(.*?\)(?: at (.+)| from .+)?$"
     call_ju_debug = "print (int)ju_debug()"
 
-    def __init__(self, program: str = "gdb") -> None:
+    def __init__(self, program: str = GDB_PROGRAM) -> None:
         # Without the system's own debug information, which is slow to load.
         settings = ["-iex", "set debug-file-directory", "-iex", "set breakpoint pending on"]
         self.start = [program, "-nx", "-batch", *settings]
@@ -214,6 +216,17 @@ class Linking(Checks):
         for self.debugger in (GDB, LLDB):
             self.assert_traces(self.at_checkpoint("three", program="_static"), THREE)
 
+    def test_vendoring_file(self) -> None:
+        for self.debugger in (GDB, LLDB):
+            self.assert_traces(self.at_checkpoint("three", program="_vendored"), THREE)
+
+    def test_stripped_program_with_the_static_library(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            stripped = f"{folder}/stripped"
+            subprocess.run(["strip", "-o", stripped, "debuggee_static"], check=True)
+            script = GDB.script(["b library.toy:12", "run three", "bt"])
+            self.assertEqual(GDB.traces(output_of([*script, stripped]))[0][:3], THREE)
+
     def test_stripped_shared_library(self) -> None:
         library = re.findall(r"(libjitunwind\.so\S*) => (\S+)", output_of(["ldd", "./debuggee"]))[0]
         with tempfile.TemporaryDirectory() as folder:
@@ -239,16 +252,34 @@ class BesideLlvm(Checks):
         lines = [re.findall(rf"(?m)^Breakpoint {number}\b.*", output)[0] for number in (2, 3)]
         return ["pending" not in line for line in lines]
 
-    def test_gdb_sees_both_private_lists(self) -> None:
-        for program in ("_before_llvm", "_after_llvm", "_static_before_llvm"):
+    def test_gdb_sees_both(self) -> None:
+        for program in ("_before_llvm", "_after_llvm", "_static_before_llvm", "_both_inside"):
             with self.subTest(program):
                 self.assert_traces(self.at_checkpoint("two_jits", program=program), self.BOTH)
 
-    def test_llvm_in_the_program_is_seen_with_us_on_the_shared_list(self) -> None:
-        for program, sees_ours in [("_llvm_inside", True), ("_both_inside", False)]:
+    def test_gdb_sees_both_in_a_core_file(self) -> None:
+        for program in ("_static_before_llvm", "_both_inside"):
+            with self.subTest(program), tempfile.TemporaryDirectory() as folder:
+                core = f"{folder}/core"
+                GDB.run("two_jits", ["b checkpoint", "run", f"gcore {core}"], program=program)
+                output = output_of([*GDB.script(["bt"]), "-c", core, f"./debuggee{program}"])
+                self.assert_traces(output[output.rindex("#0"):], self.BOTH)
+
+    def test_gdb_sees_llvm_that_is_loaded_later(self) -> None:
+        for program in ("", "_static"):
             with self.subTest(program):
-                self.assertEqual(self.visible(program), [True, sees_ours])
-                self.assert_traces(self.at_checkpoint("two_jits", "gdb-shared", program), self.BOTH)
+                self.assert_traces(self.at_checkpoint("plugin_jit", program=program), self.BOTH)
+
+    def test_static_library_in_a_shared_one_does_not_hide_llvm(self) -> None:
+        output = self.at_checkpoint("two_jits", program="_plugin_before_llvm")
+        self.assert_traces(output, self.BOTH)
+
+    def test_llvm_in_the_program_beside_the_shared_library(self) -> None:
+        # gdb 15 reads only global descriptors, and takes a library's for a copy of the program's.
+        is_gdb_15 = output_of([*GDB.script(["print $_gdb_major"])]).endswith("= 15\n")
+        self.assertEqual(self.visible("_llvm_inside"), [True, not is_gdb_15])
+        for program in ("_llvm_inside", "_both_inside"):
+            self.assert_traces(self.at_checkpoint("two_jits", "gdb-shared", program), self.BOTH)
 
     def test_llvm_is_not_bound_to_our_list(self) -> None:
         symbols = output_of(["nm", "./debuggee_llvm_inside"])
@@ -259,6 +290,39 @@ class BesideLlvm(Checks):
         self.assertEqual(self.visible("_after_llvm"), [True, False])
         self.assertEqual(self.visible("_after_llvm", "gdb-shared"), [True, True])
         self.assertEqual(self.visible("_before_llvm", "gdb-shared"), [False, True])
+
+    def test_lldb_sees_both_when_we_are_in_the_program(self) -> None:
+        self.debugger = LLDB
+        self.assertEqual(self.visible("_both_inside"), [True, True])
+
+
+class UnmodifiedJits(Checks):
+    """Real JITs that know nothing of us, with the accelerator preloaded."""
+
+    def debug(self, words: list[str], commands: list[str], tools: str) -> str:
+        preload = f"set exec-wrapper env LD_PRELOAD={os.environ['JU_TEST_PRELOAD']}"
+        script = GDB.script([preload, *commands])
+        return output_of([*script, "--args", *words], tools)
+
+    def test_clang_repl_keeps_its_own_names(self) -> None:
+        source = 'extern "C" { int getppid(); int theirs() { return getppid(); } int x = theirs(); }'
+        words = ["/usr/lib/llvm-19/bin/clang-repl", source]
+        output = self.debug(words, ["b getppid", "run", "bt 3", "c"], "verbose")
+        self.assertEqual(GDB.traces(output)[0][1], "theirs", output)
+        self.assertNotRegex(output, r"jit_[0-9a-f]{6}")
+        self.assertRegex(output, r"and [1-9]\d* tables with [1-9]\d* functions from __register_frame")
+
+    def test_luajit_has_no_cfa_and_does_not_kill_gdb(self) -> None:
+        source = 'f = require "ffi" f.cdef "int getppid();" for i = 1, 300 do f.C.getppid() end'
+        with tempfile.NamedTemporaryFile("w") as script:
+            script.write(source)
+            script.flush()
+            # The loop has been compiled long before its 290th turn.
+            commands = ["b getppid", "ignore 1 290", "run", "bt", "delete", "c"]
+            for tools, name in [("", r"\?\?"), ("gdb", "jit_[0-9a-f]+")]:
+                output = self.debug(["luajit", script.name], commands, tools)
+                self.assertRegex(GDB.traces(output)[0][1], f"^{name}$", output)
+                self.assertIn("exited normally", output)
 
 
 class Emulated(Checks):
@@ -292,4 +356,7 @@ class Emulated(Checks):
 
 
 if __name__ == "__main__":
+    if "JU_TEST_GDB" in os.environ and not Path(GDB_PROGRAM).exists():
+        print(f"skipped: no {GDB_PROGRAM}; `scripts/fetch-deps.sh debuggers` needs micromamba")
+        sys.exit(77)
     unittest.main(verbosity=2)

@@ -1,3 +1,4 @@
+/* Reads the list of images as a debugger does, and checks what debuggers rely on. */
 #include "tests/gdbjit/shown.h"
 
 #include "jitunwind/decode.h"
@@ -117,7 +118,7 @@ const shown *read_shown(void) {
         assert_ptr_equal(entry->prev_entry, previous);
         previous = entry;
         if (!((const ElfW(Ehdr) *)(const void *)entry->symfile_addr)->e_shnum)
-            continue; /* the signpost for the reader plug-in, which is always there */
+            continue; /* The list's head and the reader plug-in's entry are always there. */
         read_image(&all, entry->symfile_addr, entry->symfile_size);
         if (!all.images++) {
             all.newest_image = entry->symfile_addr;

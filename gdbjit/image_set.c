@@ -1,49 +1,52 @@
-/* A debugger pays at every announcement for each image that it knows, and for each function in the
- * image announced. So images must be few, and those that change often must be small.
+/* Groups the functions that debuggers are shown into a small number of ELF images.
  *
- * Images hold disjoint address ranges, since debuggers lose names where sections overlap. New code
- * within an image's range rebuilds that image. Elsewhere it starts a new one, which takes in its
- * neighbours while they are no larger, as a binary counter carries. Code that is laid out in order
- * so costs two announcements a function, and each function is rewritten a few times. */
-#include "gdbjit/atlas.h"
+ * At every announcement, a debugger spends time on each image that it knows, and on each function
+ * in the image announced. So images must be few, and those that change often must be small.
+ *
+ * Images cover disjoint address ranges, since debuggers lose names where sections overlap. New code
+ * within an image's range rebuilds that image. Elsewhere it starts a new one, which is merged with
+ * its neighbours while they are no larger, as in a log-structured merge tree. Code that is laid out
+ * in address order then costs two announcements for each function, and each function is rewritten
+ * a logarithmic number of times. */
+#include "gdbjit/image_set.h"
 
 #include "gdbjit/image.h"
 
 #include <stdlib.h>
 
-static ju_writer atlas_images; /* ju_image *, by address */
-static size_t atlas_functions;
+static ju_writer listed_images; /* ju_image *, by address */
+static size_t listed_functions;
 
-/* The images from `first` to before `end`. */
-typedef struct atlas_window {
+/* The images with indexes in [first, end). */
+typedef struct image_window {
     size_t first;
     size_t end;
-} atlas_window;
+} image_window;
 
-static size_t atlas_size(void) {
-    return JU_ITEM_COUNT(atlas_images, ju_image *);
+static size_t listed_image_count(void) {
+    return JU_ITEM_COUNT(listed_images, ju_image *);
 }
 
-static ju_image **atlas_slot(size_t index) {
-    return &JU_ITEMS(atlas_images, ju_image *)[index];
+static ju_image **image_slot(size_t index) {
+    return &JU_ITEMS(listed_images, ju_image *)[index];
 }
 
 /* The image whose range holds `address`, or the empty window where one would go. */
-static atlas_window window_at(uintptr_t address) {
+static image_window window_at(uintptr_t address) {
     size_t first = 0;
-    for (size_t end = atlas_size(); first < end;) {
+    for (size_t end = listed_image_count(); first < end;) {
         size_t middle = first + (end - first) / 2;
-        if ((*atlas_slot(middle))->high <= address)
+        if ((*image_slot(middle))->high <= address)
             first = middle + 1;
         else
             end = middle;
     }
-    return (atlas_window){first,
-                          first + (first < atlas_size() && (*atlas_slot(first))->low <= address)};
+    return (image_window){
+        first, first + (first < listed_image_count() && (*image_slot(first))->low <= address)};
 }
 
-static ju_image *image_in(atlas_window window) {
-    return window.first < window.end ? *atlas_slot(window.first) : NULL;
+static ju_image *image_in(image_window window) {
+    return window.first < window.end ? *image_slot(window.first) : NULL;
 }
 
 /* The most functions in an image. A square root keeps both the size and the number low. */
@@ -54,21 +57,24 @@ static size_t image_capacity(size_t functions) {
     return capacity;
 }
 
-/* Code in random order keeps starting small images between large ones. Past a few of those, size is
- * no reason to stay apart. Code in order stays below the limit, though its older images were filled
- * when the capacity was lower. */
-static bool atlas_is_crowded(size_t capacity) {
-    return atlas_size() > 20 + 3 * atlas_functions / capacity;
+/* Code in random order keeps starting small images between large ones. Once there are too many, a
+ * small image is merged even with a larger neighbour. The limit leaves room for code in address
+ * order, whose older images were filled when the capacity was lower. */
+static bool has_too_many_images(size_t capacity) {
+    return listed_image_count() > 20 + 3 * listed_functions / capacity;
 }
 
-static atlas_window take_in_neighbours(atlas_window window, size_t count, size_t capacity) {
+/* Widens the window over the neighbours that it should be merged with, given `count` new records.
+ */
+static image_window widen_window(image_window window, size_t count, size_t capacity) {
     count += image_in(window) ? image_in(window)->live : 0;
     for (;;) {
-        size_t below = window.first ? (*atlas_slot(window.first - 1))->live : SIZE_MAX;
-        size_t above = window.end < atlas_size() ? (*atlas_slot(window.end))->live : SIZE_MAX;
+        size_t below = window.first ? (*image_slot(window.first - 1))->live : SIZE_MAX;
+        size_t above =
+            window.end < listed_image_count() ? (*image_slot(window.end))->live : SIZE_MAX;
         size_t smaller = below <= above ? below : above;
         if (smaller == SIZE_MAX || count + smaller > capacity ||
-            (smaller > count && !atlas_is_crowded(capacity)))
+            (smaller > count && !has_too_many_images(capacity)))
             return window;
         count += smaller;
         if (below <= above)
@@ -78,12 +84,12 @@ static atlas_window take_in_neighbours(atlas_window window, size_t count, size_t
     }
 }
 
-/* The window's live records and the new ones, by address. */
-static void merge_records(ju_writer *out, atlas_window window, const ju_record *const *added,
+/* Appends the window's live records and the new ones to `out`, in address order. */
+static void merge_records(ju_writer *out, image_window window, const ju_record *const *added,
                           size_t count) {
     size_t next = 0;
     for (size_t index = window.first; index < window.end; index++) {
-        const ju_image *image = *atlas_slot(index);
+        const ju_image *image = *image_slot(index);
         for (uint32_t i = image->all.first; i < image->all.end; i++) {
             const ju_image_member *member = &image->members[i];
             while (next < count && JU_LOAD(added[next]->start) < member->start)
@@ -96,18 +102,18 @@ static void merge_records(ju_writer *out, atlas_window window, const ju_record *
         ju_put_uint(out, (uintptr_t)added[next++], sizeof(uintptr_t));
 }
 
-/* Makes the window `count` slots wide, within the capacity that the vector has. */
-static void resize_window(atlas_window window, size_t count) {
-    size_t after = atlas_size() - window.end;
-    memmove(atlas_slot(window.first + count), atlas_slot(window.end), after * sizeof(ju_image *));
-    atlas_images.size = (window.first + count + after) * sizeof(ju_image *);
+/* Makes the window `count` slots wide. The vector must already have room for them. */
+static void resize_window(image_window window, size_t count) {
+    size_t after = listed_image_count() - window.end;
+    memmove(image_slot(window.first + count), image_slot(window.end), after * sizeof(ju_image *));
+    listed_images.size = (window.first + count + after) * sizeof(ju_image *);
 }
 
-static bool reserve_atlas_slots(size_t count) {
-    size_t size = atlas_images.size;
-    bool reserved = ju_put_space(&atlas_images, count * sizeof(ju_image *));
-    atlas_images.size = size;
-    atlas_images.failed = false;
+static bool reserve_image_slots(size_t count) {
+    size_t size = listed_images.size;
+    bool reserved = ju_put_space(&listed_images, count * sizeof(ju_image *));
+    listed_images.size = size;
+    listed_images.failed = false;
     return reserved;
 }
 
@@ -134,13 +140,13 @@ static void free_image_chain(ju_image *chain) {
 }
 
 /* Replaces the window's images with ones that also hold `added`, or changes nothing. */
-static ju_status rebuild_window(atlas_window window, const ju_record *const *added, size_t count,
+static ju_status rebuild_window(image_window window, const ju_record *const *added, size_t count,
                                 size_t capacity) {
     ju_writer records = {0};
     merge_records(&records, window, added, count);
     size_t pieces = (JU_ITEM_COUNT(records, const ju_record *) + capacity - 1) / capacity;
     ju_image *chain = NULL;
-    ju_status status = records.failed || !reserve_atlas_slots(pieces)
+    ju_status status = records.failed || !reserve_image_slots(pieces)
                            ? ju_fail_memory()
                            : build_images(&records, pieces, &chain);
     ju_writer_free(&records);
@@ -150,49 +156,50 @@ static ju_status rebuild_window(atlas_window window, const ju_record *const *add
     }
     /* The old ones go first: lldb forgets an address when any image that has it goes. */
     for (size_t index = window.first; index < window.end; index++)
-        ju_free_image(*atlas_slot(index));
+        ju_free_image(*image_slot(index));
     resize_window(window, pieces);
     for (size_t index = window.first; chain; chain = chain->next) {
-        *atlas_slot(index++) = chain;
+        *image_slot(index++) = chain;
         ju_list_entry(&chain->entry);
     }
-    atlas_functions += count;
+    listed_functions += count;
     return JU_OK;
 }
 
-ju_status ju_atlas_add(const ju_record **records, size_t count) {
+ju_status ju_image_set_add(const ju_record **records, size_t count) {
     if (count > 1)
         qsort(records, count, sizeof(const ju_record *), ju_compare_record_starts);
-    size_t capacity = image_capacity(atlas_functions + count);
+    size_t capacity = image_capacity(listed_functions + count);
     ju_status status = JU_OK;
     for (size_t first = 0, end = 0; first < count && !status; first = end) {
-        atlas_window window = window_at(JU_LOAD(records[first]->start));
-        uintptr_t bound = window.end < atlas_size() ? (*atlas_slot(window.end))->low : UINTPTR_MAX;
+        image_window window = window_at(JU_LOAD(records[first]->start));
+        uintptr_t bound =
+            window.end < listed_image_count() ? (*image_slot(window.end))->low : UINTPTR_MAX;
         while (end < count && JU_LOAD(records[end]->start) < bound)
             end++;
-        window = take_in_neighbours(window, end - first, capacity);
+        window = widen_window(window, end - first, capacity);
         status = rebuild_window(window, records + first, end - first, capacity);
     }
     return status;
 }
 
-bool ju_atlas_has(const ju_record *record) {
+bool ju_image_set_has(const ju_record *record) {
     const ju_image *image = image_in(window_at(JU_LOAD(record->start)));
     return image && ju_image_member_of(image, record);
 }
 
-ju_status ju_atlas_avoid(const ju_record *record) {
-    atlas_window window = window_at(JU_LOAD(record->start));
+ju_status ju_image_set_avoid(const ju_record *record) {
+    image_window window = window_at(JU_LOAD(record->start));
     const ju_image *image = image_in(window);
-    if (!image || !ju_image_claims(image, JU_LOAD(record->start)))
+    if (!image || !ju_image_covers(image, JU_LOAD(record->start)))
         return JU_OK;
     return rebuild_window(window, NULL, 0, JU_MAX_IMAGE_MEMBERS);
 }
 
-void ju_atlas_remove(uint32_t first) {
+void ju_image_set_remove(uint32_t first) {
     ju_image *changed = NULL;
     JU_EACH_RECORD (record, ju_record_at(first)) {
-        atlas_window window = window_at(JU_LOAD(record->start));
+        image_window window = window_at(JU_LOAD(record->start));
         ju_image *image = image_in(window);
         ju_image_member *member = image ? ju_image_member_of(image, record) : NULL;
         if (!member)
@@ -203,7 +210,7 @@ void ju_atlas_remove(uint32_t first) {
             changed = image;
         }
         ju_erase_member(image, member);
-        atlas_functions--;
+        listed_functions--;
         if (!image->live)
             resize_window(window, 0);
     }
@@ -219,9 +226,9 @@ void ju_atlas_remove(uint32_t first) {
     }
 }
 
-void ju_atlas_clear(void) {
-    for (size_t index = 0; index < atlas_size(); index++)
-        ju_free_image(*atlas_slot(index));
-    ju_writer_free(&atlas_images);
-    atlas_functions = 0;
+void ju_image_set_clear(void) {
+    for (size_t index = 0; index < listed_image_count(); index++)
+        ju_free_image(*image_slot(index));
+    ju_writer_free(&listed_images);
+    listed_functions = 0;
 }

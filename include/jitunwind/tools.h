@@ -1,9 +1,10 @@
 /* Showing registered functions to gdb, lldb and perf. See docs/debuggers.md and docs/profilers.md.
  * Threads: any, unless a call says otherwise. Signals: unsafe.
  *
- * Tools start off, but for those that the environment variable JITUNWIND lists, with commas between
- * them, and for JU_TOOL_DEBUGGER if the process starts under a debugger. A set-uid program ignores
- * the variable. A tool's failure never fails a registration: ju_tools_status reports it. */
+ * Tools start off, except for those that the environment variable JITUNWIND lists, and for
+ * JU_TOOL_DEBUGGER if the process starts under a debugger. A set-uid program ignores the variable.
+ * A tool's failure never fails a registration: ju_tools_status reports it, and so does one line on
+ * stderr if JITUNWIND named the tool. */
 #ifndef JITUNWIND_TOOLS_H
 #define JITUNWIND_TOOLS_H
 
@@ -11,7 +12,7 @@
 
 JU_BEGIN_DECLS
 
-/* With each one's word in JITUNWIND. */
+/* The tools. Each comment begins with the tool's word in JITUNWIND. */
 enum {
     JU_TOOL_DEBUGGER = 1, /* gdb: the JIT interface of gdb and lldb, on a list of our own */
     /* gdb-shared: implies JU_TOOL_DEBUGGER, and joins the list of another JIT in the process. That
@@ -22,7 +23,8 @@ enum {
 };
 
 /* Switches these on, and shows them every live function. Those that cannot start stay off, and the
- * result says why. A tool that is on and has missed a function catches up. */
+ * result says why. A tool that is on and has missed a function catches up. With the accelerator,
+ * debuggers then also get the code that other JITs have given to __register_frame. */
 JU_API ju_status ju_enable_tools(unsigned tools);
 
 /* Debuggers forget our functions. perf's files stay, and grow again if switched back on. */

@@ -137,12 +137,15 @@ static void name_only(void) {
     run(gen_register(g, &arena, "opaque"));
 }
 
-/* What an unmodified JIT does. */
+/* Registers a function as an unmodified JIT does, in a gap between two of ours. */
 static void foreign(void) {
     ju_encoder *encoder = ju_encoder_new();
+    compile("below", (uintptr_t)checkpoint, "script.toy", 10);
     write_function((uintptr_t)checkpoint, NULL, 1);
     gen_function function = gen_place(g, &arena);
     require(ju_encode(encoder, g->builder, (uintptr_t)function.code, function.size) == JU_OK);
+    ju_builder_reset(g->builder);
+    compile("above", (uintptr_t)checkpoint, "script.toy", 20);
     __register_frame((void *)(uintptr_t)ju_encoder_section(encoder).bytes);
     run(function);
 }

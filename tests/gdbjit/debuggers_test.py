@@ -179,8 +179,9 @@ class Gdb(Checks):
     def test_foreign_function_is_left_out_until_asked_for(self) -> None:
         commands = ["b checkpoint", "run", "bt", self.debugger.call_ju_debug, "bt"]
         output = self.debugger.run("foreign", commands, program="_accel")
-        self.assert_blind(output)
-        self.assertRegex(self.debugger.traces(output)[-1][1], "^jit_[0-9a-f]+$")
+        before, after = self.debugger.traces(output)[0], self.debugger.traces(output)[-1]
+        self.assertIn(before[1], ("??", ""), output)
+        self.assertRegex(after[1], "^jit_[0-9a-f]+$")
 
     def test_attaching_later(self) -> None:
         with waiting_debuggee("gdb") as pid:
@@ -226,6 +227,14 @@ class Linking(Checks):
             subprocess.run(["strip", "-o", stripped, "debuggee_static"], check=True)
             script = GDB.script(["b library.toy:12", "run three", "bt"])
             self.assertEqual(GDB.traces(output_of([*script, stripped]))[0][:3], THREE)
+
+    def test_no_section_of_ours_spans_foreign_code_that_we_leave_out(self) -> None:
+        commands = ["b checkpoint", "run", "up", "print/x $pc", "maint info sections -all-objects"]
+        for tools, expected in [("", 0), ("gdb", 1)]:
+            output = GDB.run("foreign", commands, tools, "_accel")
+            pc = int(re.findall(r"\$1 = (\w+)", output)[0], 16)
+            spans = re.findall(r"(0x\w+)->(0x\w+) at \w+: \.text", output)
+            self.assertEqual(sum(int(a, 16) <= pc < int(b, 16) for a, b in spans), expected, output)
 
     def test_stripped_shared_library(self) -> None:
         library = re.findall(r"(libjitunwind\.so\S*) => (\S+)", output_of(["ldd", "./debuggee"]))[0]

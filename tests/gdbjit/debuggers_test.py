@@ -180,7 +180,8 @@ class Gdb(Checks):
         commands = ["b checkpoint", "run", "bt", self.debugger.call_ju_debug, "bt"]
         output = self.debugger.run("foreign", commands, program="_accel")
         before, after = self.debugger.traces(output)[0], self.debugger.traces(output)[-1]
-        self.assertIn(before[1], ("??", ""), output)
+        self.assertEqual(before[0], "checkpoint", output)
+        self.assertEqual(set(before[1:2]) - {"??", ""}, set(), output)
         self.assertRegex(after[1], "^jit_[0-9a-f]+$")
 
     def test_attaching_later(self) -> None:

@@ -16,6 +16,7 @@ if(NOT JU_SANITIZE)
 endif()
 
 if(JU_NATIVE AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    ju_add_test(inspect_check_throw SOURCES check_throw.cpp ACCEL)
     add_library(inspect_check_preload MODULE check_preload.c)
     target_link_libraries(inspect_check_preload PRIVATE jitunwind::jitunwind ${JU_SYSTEM_LIBRARIES})
     foreach(example demo small_language asmjit)

@@ -5,6 +5,7 @@ ju_core_sources(
     finish.c
     fragment.c
     frame.c
+    front_end.c
     prologue.c
     realign.c
     row_index.c

@@ -29,6 +29,13 @@ JU_API void ju_builder_reset(ju_builder *builder);
 /* The first error so far; ju_error_message then gives its cause. */
 JU_API ju_status ju_builder_status(const ju_builder *builder);
 
+/* Gives the builder an error of the caller's own, unless it has one, and returns its status. This
+ * is for code that fills a builder which someone else will register. */
+JU_API ju_status ju_builder_fail(ju_builder *builder, ju_status status, const char *message);
+
+/* The CPU that the builder describes code for, which is never JU_ARCH_HOST. */
+JU_API ju_arch ju_builder_arch(const ju_builder *builder);
+
 /* ---- Prologues and epilogues. The builder tracks the stack pointer and picks the rules. ---- */
 
 /* One word is pushed or popped. Only a register that calls preserve, on its first push, gets a

@@ -34,6 +34,16 @@ static void the_first_error_sticks(void **state) {
     assert_int_equal(ju_builder_status(builder), JU_OK);
 }
 
+static void a_front_end_can_fail_the_builder(void **state) {
+    (void)state;
+    begin_section(JU_ARCH_AARCH64);
+    assert_int_equal(ju_builder_arch(builder), JU_ARCH_AARCH64);
+    assert_int_equal(ju_builder_fail(builder, JU_ERR_TRUNCATED, "100%s mine"), JU_ERR_TRUNCATED);
+    assert_int_equal(ju_builder_fail(builder, JU_ERR_LIMIT, "later"), JU_ERR_TRUNCATED);
+    check_refused_at(CODE, 4, JU_ERR_TRUNCATED, "100%s mine");
+    assert_int_equal(ju_builder_fail(NULL, JU_ERR_LIMIT, "no builder"), JU_ERR_MEMORY);
+}
+
 static void a_null_builder_or_encoder_counts_as_no_memory(void **state) {
     (void)state;
     begin_section(JU_ARCH_X86_64);
@@ -241,6 +251,7 @@ static void counts_reach_their_limits_and_no_further(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_error_sticks),
+        cmocka_unit_test(a_front_end_can_fail_the_builder),
         cmocka_unit_test(a_null_builder_or_encoder_counts_as_no_memory),
         cmocka_unit_test(wrong_rules_are_refused),
         cmocka_unit_test(impossible_frames_are_refused),

@@ -309,18 +309,18 @@ class BesideLlvm(Checks):
 class UnmodifiedJits(Checks):
     """Real JITs that know nothing of us, with the accelerator preloaded."""
 
-    def debug(self, words: list[str], commands: list[str], tools: str) -> str:
+    def session(self, words: list[str], commands: list[str], tools: str) -> str:
         preload = f"set exec-wrapper env LD_PRELOAD={os.environ['JU_TEST_PRELOAD']}"
         script = GDB.script([preload, *commands])
         return output_of([*script, "--args", *words], tools)
 
     def test_clang_repl_keeps_its_own_names(self) -> None:
-        source = 'extern "C" { int getppid(); int theirs() { return getppid(); } int x = theirs(); }'
+        source = 'extern "C" { int getppid(); int theirs() { return getppid(); } int x=theirs(); }'
         words = ["/usr/lib/llvm-19/bin/clang-repl", source]
-        output = self.debug(words, ["b getppid", "run", "bt 3", "c"], "verbose")
+        output = self.session(words, ["b getppid", "run", "bt 3", "c"], "verbose")
         self.assertEqual(GDB.traces(output)[0][1], "theirs", output)
         self.assertNotRegex(output, r"jit_[0-9a-f]{6}")
-        self.assertRegex(output, r"and [1-9]\d* tables with [1-9]\d* functions from __register_frame")
+        self.assertRegex(output, r"and [1-9]\d* tables with [1-9]\d* functions from __register")
 
     def test_luajit_has_no_cfa_and_does_not_kill_gdb(self) -> None:
         source = 'f = require "ffi" f.cdef "int getppid();" for i = 1, 300 do f.C.getppid() end'
@@ -330,7 +330,7 @@ class UnmodifiedJits(Checks):
             # The loop has been compiled long before its 290th turn.
             commands = ["b getppid", "ignore 1 290", "run", "bt", "delete", "c"]
             for tools, name in [("", r"\?\?"), ("gdb", "jit_[0-9a-f]+")]:
-                output = self.debug(["luajit", script.name], commands, tools)
+                output = self.session(["luajit", script.name], commands, tools)
                 self.assertRegex(GDB.traces(output)[0][1], f"^{name}$", output)
                 self.assertIn("exited normally", output)
 

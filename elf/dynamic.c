@@ -98,10 +98,9 @@ void *ju_module_symbol(const ju_module *module, const char *name) {
 /* PowerPC and RISC-V fill GOT slots with their plain relocation for a word. */
 static bool fills_got_slot(uint32_t type) {
     switch (JU_HOST_CPU.elf_machine) {
+    case EM_386: /* It has the same numbers. */
     case EM_X86_64:
         return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
-    case EM_386:
-        return type == R_386_JMP_SLOT || type == R_386_GLOB_DAT;
     case EM_AARCH64:
         return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT;
     case EM_PPC64:
@@ -117,7 +116,7 @@ static void **search_relocations(const ju_module *module, const uint8_t *table, 
     enum { TYPE_BITS = sizeof(uintptr_t) == 8 ? 32 : 8 };
     dynamic_symbols symbols = dynamic_symbols_of(module);
     size_t stride = format == DT_RELA ? sizeof(ElfW(Rela)) : sizeof(ElfW(Rel));
-    for (size_t at = skipped * stride; table && at < size; at += stride) {
+    for (size_t at = skipped * stride; table && symbols.names && at < size; at += stride) {
         const ElfW(Rel) *relocation = (const void *)(table + at);
         size_t index = relocation->r_info >> TYPE_BITS;
         if (index && fills_got_slot((uint32_t)(relocation->r_info - (index << TYPE_BITS))) &&

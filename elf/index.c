@@ -1,14 +1,19 @@
 /* Builds and searches the sorted index of a symbol table. */
 #include "elf/index.h"
 
-enum { BUCKETS_PER_SYMBOL = 2 };
+/* A search compares this many symbols at once, so as many empty ones follow the last. */
+enum { SYMBOLS_COMPARED = 3, BUCKETS_PER_SYMBOL = 2 };
+
+static uint64_t room_for_symbols(const ju_elf_symbols *table) {
+    return 1 + (uint64_t)table->count + SYMBOLS_COMPARED;
+}
 
 size_t ju_plan_symbol_index(ju_elf *elf, ju_elf_symbols *table) {
     if (!ju_elf_open_sections(elf) || ju_elf_find_symbols(elf, table) ||
         table->names.size > JU_LARGEST_SYMBOL_INDEX)
         return 0;
     uint64_t size =
-        table->names.size + ((uint64_t)table->count + 1) *
+        table->names.size + room_for_symbols(table) *
                                 (sizeof(ju_indexed_symbol) + BUCKETS_PER_SYMBOL * sizeof(uint32_t));
     return size > JU_LARGEST_SYMBOL_INDEX ? 0 : (size_t)size;
 }
@@ -57,6 +62,22 @@ static uint32_t covering_symbol(const ju_indexed_symbol *symbols, uint32_t at, u
     return at;
 }
 
+/* Drops all aliases but the preferred, and links each symbol to the one around it. Returns how many
+ * are left. */
+static uint32_t link_symbols(ju_indexed_symbol *symbols, uint32_t count) {
+    uint32_t kept = 0;
+    for (uint32_t i = 1; i <= count; i++) {
+        ju_indexed_symbol symbol = symbols[i];
+        if (i < count && symbols[i + 1].start == symbol.start && symbols[i + 1].size == symbol.size)
+            continue;
+        symbol.enclosing = covering_symbol(symbols, kept, symbol.start);
+        symbols[++kept] = symbol;
+    }
+    for (uint32_t i = 1; i <= SYMBOLS_COMPARED; i++)
+        symbols[kept + i] = (ju_indexed_symbol){.start = UINT64_MAX, .enclosing = kept};
+    return kept;
+}
+
 static void fill_buckets(ju_symbol_index *index, uint32_t count) {
     index->lowest = index->symbols[1].start;
     uint64_t span = index->symbols[count].start - index->lowest;
@@ -74,7 +95,7 @@ static void fill_buckets(ju_symbol_index *index, uint32_t count) {
 bool ju_build_symbol_index(const ju_elf *elf, const ju_elf_symbols *table, void *memory,
                            ju_symbol_index *index) {
     *index = (ju_symbol_index){0};
-    size_t room = (size_t)table->count + 1;
+    size_t room = (size_t)room_for_symbols(table);
     ju_indexed_symbol *symbols = memory;
     uint32_t *buckets = (uint32_t *)(symbols + room);
     char *names = (char *)(buckets + BUCKETS_PER_SYMBOL * room);
@@ -97,10 +118,8 @@ bool ju_build_symbol_index(const ju_elf *elf, const ju_elf_symbols *table, void 
                 symbol->st_value, (uint32_t)symbol->st_size, symbol->st_name,
                 (uint32_t)strlen(names + symbol->st_name), alias_rank(symbol, names)};
     }
-    symbols[0] = (ju_indexed_symbol){0};
     sort_symbols(symbols, count);
-    for (uint32_t i = 1; i <= count; i++)
-        symbols[i].enclosing = covering_symbol(symbols, i - 1, symbols[i].start);
+    count = link_symbols(symbols, count);
     *index = (ju_symbol_index){.symbols = symbols, .buckets = buckets, .names = names};
     if (count)
         fill_buckets(index, count);
@@ -112,14 +131,16 @@ const ju_indexed_symbol *ju_find_indexed_symbol(const ju_symbol_index *index, ui
         return NULL;
     uint64_t bucket = (address - index->lowest) >> index->bucket_shift;
     bucket = bucket < index->bucket_count ? bucket : index->bucket_count - 1;
-    /* Finds the last symbol that starts at or below the address, and for the usual bucket of up to
-     * three symbols does so without a branch to mispredict. */
+    /* Finds the last symbol that starts at or below the address. The usual bucket is small, and is
+     * searched without a branch to mispredict. */
+    const ju_indexed_symbol *symbols = index->symbols;
     uint32_t at = index->buckets[bucket];
-    uint32_t count = index->buckets[bucket + 1] - at + 1;
-    for (; JU_UNLIKELY(count > 4); count -= count / 2)
-        at += index->symbols[at + count / 2].start <= address ? count / 2 : 0;
-    for (int step = 0; step < 2; step++, count -= count / 2)
-        at += -(uint32_t)(index->symbols[at + count / 2].start <= address) & count / 2;
+    if (JU_LIKELY(symbols[at + SYMBOLS_COMPARED].start > address)) {
+        at += (uint32_t)(symbols[at + 1].start <= address) + (symbols[at + 2].start <= address);
+    } else {
+        for (uint32_t count = index->buckets[bucket + 1] - at + 1; count > 1; count -= count / 2)
+            at += symbols[at + count / 2].start <= address ? count / 2 : 0;
+    }
     at = covering_symbol(index->symbols, at, address);
     return at ? &index->symbols[at] : NULL;
 }

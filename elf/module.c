@@ -34,33 +34,36 @@ static struct refreshed_module {
 } refreshed_modules[MOST_LISTED_MODULES];
 static atomic_size_t refreshed_module_count; /* of entries claimed, which may pass the limit */
 
-static ju_module module_of_object(const ju_loaded_object *object) {
-    ju_module module = {.start = UINTPTR_MAX,
-                        .bias = object->bias,
-                        .path = object->path,
-                        .segments = object->segments,
-                        .segment_count = (uint16_t)object->segment_count};
+/* Returns whether one of the segments holds `wanted`. */
+static bool describe_module(const ju_loaded_object *object, uintptr_t wanted, ju_module *module) {
+    bool holds = false;
+    *module = (ju_module){.start = UINTPTR_MAX,
+                          .bias = object->bias,
+                          .path = object->path,
+                          .segments = object->segments,
+                          .segment_count = (uint16_t)object->segment_count};
     for (size_t i = 0; i < object->segment_count; i++) {
         const ElfW(Phdr) *segment = &object->segments[i];
         uintptr_t address = object->bias + segment->p_vaddr;
         if (segment->p_type == PT_LOAD) {
-            module.start = address < module.start ? address : module.start;
-            module.end = address + segment->p_memsz;
+            module->start = address < module->start ? address : module->start;
+            module->end = address + segment->p_memsz;
+            holds |= wanted - address < segment->p_memsz;
         } else if (segment->p_type == PT_GNU_EH_FRAME) {
-            module.eh_frame_hdr = ju_pointer(address);
+            module->eh_frame_hdr = ju_pointer(address);
         } else if (segment->p_type == PT_DYNAMIC) {
-            module.dynamic = ju_pointer(address);
-        } else if (segment->p_type == PT_NOTE && !module.build_id) {
+            module->dynamic = ju_pointer(address);
+        } else if (segment->p_type == PT_NOTE && !module->build_id) {
             ju_elf_source source = {.bytes = ju_pointer(address), .size = segment->p_filesz};
             ju_elf_range notes = {0, source.size};
             ju_elf_range id;
             if (ju_elf_next_note(&source, &notes, segment->p_align, "GNU", NT_GNU_BUILD_ID, &id)) {
-                module.build_id = source.bytes + id.position;
-                module.build_id_size = (uint32_t)id.size;
+                module->build_id = source.bytes + id.position;
+                module->build_id_size = (uint32_t)id.size;
             }
         }
     }
-    return module;
+    return holds;
 }
 
 static const ElfW(Phdr) * segment_holding(const ju_module *module, uintptr_t address) {
@@ -216,19 +219,21 @@ static bool find_loaded_segments(uintptr_t start, ju_loaded_object *object) {
     return true;
 }
 
-static ju_module module_of_mapping(const ju_object_mapping *mapping) {
+static bool describe_mapping(const ju_object_mapping *mapping, uintptr_t wanted,
+                             ju_module *module) {
     const struct link_map *map = mapping->link_map;
     ju_loaded_object object = {.bias = map->l_addr, .path = map->l_name};
     if (!*object.path)
         object.segments = ju_program_segments(&object.segment_count);
-    else if (!find_loaded_segments(mapping->start, &object))
-        return (ju_module){.start = mapping->start,
-                           .end = mapping->end,
-                           .bias = map->l_addr,
-                           .path = map->l_name,
-                           .dynamic = map->l_ld,
-                           .eh_frame_hdr = mapping->eh_frame_hdr};
-    return module_of_object(&object);
+    if (object.segments || find_loaded_segments(mapping->start, &object))
+        return describe_module(&object, wanted, module);
+    *module = (ju_module){.start = mapping->start,
+                          .end = mapping->end,
+                          .bias = map->l_addr,
+                          .path = map->l_name,
+                          .dynamic = map->l_ld,
+                          .eh_frame_hdr = mapping->eh_frame_hdr};
+    return true;
 }
 
 /* The loader can mistake the vDSO for itself, and ju_list_startup_modules may not have run yet. */
@@ -237,8 +242,7 @@ static JU_COLD bool find_vdso_module(uintptr_t address, ju_module *module) {
     if (!find_loaded_segments(ju_vdso_address(), &object))
         return false;
     object.bias = ju_vdso_address() - object.segments->p_vaddr;
-    *module = module_of_object(&object);
-    return ju_module_holds(module, address);
+    return describe_module(&object, address, module);
 }
 
 ju_status ju_find_module(uintptr_t address, ju_module *module) {
@@ -250,9 +254,9 @@ ju_status ju_find_module(uintptr_t address, ju_module *module) {
     ju_object_mapping mapping;
     if (!ju_find_object_mapping(address, &mapping))
         return ju_loader_finds_objects() ? JU_NOT_FOUND : JU_ERR_UNKNOWN_MODULE;
-    *module = module_of_mapping(&mapping);
-    return ju_module_holds(module, address) || find_vdso_module(address, module) ? JU_OK
-                                                                                 : JU_NOT_FOUND;
+    bool is_found =
+        describe_mapping(&mapping, address, module) || find_vdso_module(address, module);
+    return is_found ? JU_OK : JU_NOT_FOUND;
 }
 
 /* A loaded module's tables are trusted to be as long as they say. */
@@ -301,7 +305,8 @@ typedef struct module_visitor {
 
 static bool visit_module(void *context, const ju_loaded_object *object) {
     const module_visitor *visitor = context;
-    ju_module module = module_of_object(object);
+    ju_module module;
+    describe_module(object, 0, &module);
     for (size_t i = JU_ACQUIRE(permanent_modules.count); i-- && !module.is_permanent;)
         module.is_permanent = permanent_modules.entries[i].module.start == module.start;
     return visitor->visit(visitor->context, &module);
@@ -374,7 +379,7 @@ static size_t count_startup_modules(size_t count) {
 static bool add_startup_candidate(void *context, const ju_loaded_object *object) {
     size_t *count = context;
     struct permanent_module *entry = &permanent_modules.entries[(*count)++];
-    entry->module = module_of_object(object);
+    describe_module(object, 0, &entry->module);
     entry->file_name = last_component(object->path);
     for (size_t i = 0; i < object->segment_count; i++) {
         if (object->segments[i].p_type == PT_LOAD && (object->segments[i].p_flags & PF_X)) {

@@ -112,7 +112,7 @@ static inline uint64_t ju_elf_mix(uint64_t hash, uint64_t word) {
 static inline uint64_t ju_elf_hash(uint64_t hash, const void *data, size_t size) {
     const uint8_t *bytes = data;
     uint64_t word = 0;
-    hash = ju_elf_mix(hash, size);
+    hash += (uint64_t)size << 56;
     if (size < sizeof word) {
         for (size_t i = 0; i < size; i++)
             word = word << 8 | bytes[i];

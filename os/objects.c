@@ -1,7 +1,6 @@
-/* The loaded objects, from dl_iterate_phdr, _dl_find_object and the auxiliary vector. */
+/* The loaded objects, from dl_iterate_phdr and the auxiliary vector. */
 #include "os/objects.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <sys/auxv.h>
 
@@ -22,33 +21,6 @@ void ju_each_loaded_object(bool (*visit)(void *context, const ju_loaded_object *
                            void *context) {
     dl_iterate_phdr(visit_loaded_object, &(object_visitor){visit, context});
 }
-
-#ifdef DLFO_EH_SEGMENT_TYPE
-#pragma weak _dl_find_object
-
-bool ju_loader_finds_objects(void) {
-    return _dl_find_object != NULL;
-}
-
-bool ju_find_object_mapping(uintptr_t address, ju_object_mapping *mapping) {
-    struct dl_find_object found;
-    if (!_dl_find_object || _dl_find_object(ju_pointer(address), &found) != 0)
-        return false;
-    *mapping = (ju_object_mapping){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
-                                   found.dlfo_eh_frame, found.dlfo_link_map};
-    return true;
-}
-#else
-bool ju_loader_finds_objects(void) {
-    return false;
-}
-
-bool ju_find_object_mapping(uintptr_t address, ju_object_mapping *mapping) {
-    (void)address;
-    (void)mapping;
-    return false;
-}
-#endif
 
 /* getauxval sets errno if the kernel left the entry out. */
 static uintptr_t auxiliary_value(unsigned long type) {

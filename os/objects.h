@@ -5,6 +5,7 @@
 
 #include "base/compiler.h"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <stdbool.h>
 
@@ -28,12 +29,35 @@ typedef struct ju_object_mapping {
     const struct link_map *link_map;
 } ju_object_mapping;
 
+#ifdef DLFO_EH_SEGMENT_TYPE
+#pragma weak _dl_find_object
+
 /* Whether libc has _dl_find_object, without which ju_find_object_mapping finds nothing. */
-bool ju_loader_finds_objects(void);
+static inline bool ju_loader_finds_objects(void) {
+    return _dl_find_object != NULL;
+}
 
 /* Reads none of the object's memory. Some versions of glibc answer with the loader itself for an
  * address in a gap between the loader's segments. */
-bool ju_find_object_mapping(uintptr_t address, ju_object_mapping *mapping);
+static inline bool ju_find_object_mapping(uintptr_t address, ju_object_mapping *mapping) {
+    struct dl_find_object found;
+    if (!_dl_find_object || _dl_find_object(ju_pointer(address), &found) != 0)
+        return false;
+    *mapping = (ju_object_mapping){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
+                                   found.dlfo_eh_frame, found.dlfo_link_map};
+    return true;
+}
+#else
+static inline bool ju_loader_finds_objects(void) {
+    return false;
+}
+
+static inline bool ju_find_object_mapping(uintptr_t address, ju_object_mapping *mapping) {
+    (void)address;
+    (void)mapping;
+    return false;
+}
+#endif
 
 /* The program headers of the program itself, and how many there are. */
 const ElfW(Phdr) * ju_program_segments(size_t *count);

@@ -64,6 +64,24 @@ static bool read_unloadable_module(void *start, uint64_t position, void *buffer,
     return ju_copy_own_memory((uintptr_t)start + (uintptr_t)position, buffer, size);
 }
 
+static bool read_permanent_module(void *start, uint64_t position, void *buffer, size_t size) {
+    uintptr_t address = (uintptr_t)start + (uintptr_t)position;
+    return ju_readable_size(address, size) == size && memcpy(buffer, ju_pointer(address), size);
+}
+
+static uint64_t hash_file_header(const ju_elf *elf) {
+    return ju_elf_hash(0, &elf->header, sizeof elf->header);
+}
+
+/* Tools that edit a library can move its program headers out of reach. Then the file header alone
+ * has to tell which file it came from. */
+static ju_elf_layout loaded_layout(const ju_elf *elf) {
+    ju_elf_layout layout;
+    if (ju_elf_read_layout(elf, &layout))
+        return (ju_elf_layout){.fingerprint = hash_file_header(elf)};
+    return layout;
+}
+
 static ju_memory_span end_of_span(uintptr_t address, size_t size) {
     size_t kept = size < LONGEST_COMPARED_SPAN ? size : LONGEST_COMPARED_SPAN;
     return (ju_memory_span){address + size - kept, kept};
@@ -87,13 +105,11 @@ static bool identify_unloadable_module(ju_module_names *names, const ju_elf *elf
     names->file_version = layout->build_id.size ? 0 : ju_file_version(names->path);
     names->spans_hash = hash_module_spans(names);
 
-    ju_elf_layout layout_now;
     ju_module_place place_now;
     uintptr_t path_now;
     char text_now[LONGEST_COMPARED_SPAN];
     size_t compared = names->loaders_path.size;
-    return names->spans_hash && !ju_elf_read_layout(elf, &layout_now) &&
-           layout_now.fingerprint == layout->fingerprint &&
+    return names->spans_hash && loaded_layout(elf).fingerprint == layout->fingerprint &&
            ju_copy_own_memory(names->loaders_path.address, text_now, compared) &&
            !memcmp(text_now, names->path + path_size - compared, compared) &&
            ju_copy_own_memory(place->path_pointer, &path_now, sizeof path_now) &&
@@ -109,7 +125,7 @@ static bool index_module_file(ju_module_names *names, const ju_elf_source *sourc
     ju_elf_symbols table;
     /* The file may have been replaced since it was loaded. */
     if (ju_elf_open(&elf, source) || ju_elf_read_layout(&elf, &layout) ||
-        layout.fingerprint != fingerprint)
+        (layout.fingerprint != fingerprint && hash_file_header(&elf) != fingerprint))
         return false;
     names->index_size = ju_plan_symbol_index(&elf, &table);
     return !names->index_size ||
@@ -135,20 +151,19 @@ static void read_module_symbols(ju_module_names *names, const char *path, uint64
 static bool fill_module_names(ju_module_names *names) {
     const ju_module *permanent = names->place.permanent;
     uintptr_t start = names->place.start;
-    ju_elf_source memory = {.bytes = ju_pointer(start),
-                            .size = permanent ? permanent->end - start : UINT64_MAX,
-                            .read = permanent ? NULL : read_unloadable_module,
+    ju_elf_source memory = {.size = names->place.end - start,
+                            .read = permanent ? read_permanent_module : read_unloadable_module,
                             .context = ju_pointer(start),
                             .is_loaded = true};
     ju_elf elf;
-    ju_elf_layout layout;
-    bool has_layout = !ju_elf_open(&elf, &memory) && !ju_elf_read_layout(&elf, &layout);
-    if (!permanent && !(has_layout && identify_unloadable_module(names, &elf, &layout)))
+    bool has_header = ju_elf_open(&elf, &memory) == JU_OK;
+    ju_elf_layout layout = loaded_layout(&elf);
+    if (!permanent && !(has_header && identify_unloadable_module(names, &elf, &layout)))
         return false;
     const char *path = permanent ? permanent->path : names->path;
     names->bias = permanent ? permanent->bias : start - (uintptr_t)layout.base;
     names->shown_path = !*path ? ju_program_path() : permanent ? path : keep_path(path);
-    if (has_layout)
+    if (has_header)
         read_module_symbols(names, path, layout.fingerprint);
     return true;
 }

@@ -2,8 +2,8 @@
  * give them real files of the host's class. */
 #include "elf/index.h"
 #include "jitunwind/remote.h"
-#include "tests/unwind/walks.h"
 #include "tests/support/random.h"
+#include "tests/unwind/walks.h"
 
 #include <stdlib.h>
 

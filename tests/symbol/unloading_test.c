@@ -5,6 +5,7 @@
 #include "tests/unwind/walks.h"
 
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -86,6 +87,27 @@ TEST(a_library_that_is_rebuilt_and_reloaded_has_its_new_names) {
     unlink(path);
 }
 
+/* Tools that edit a library can leave its program headers outside every segment. */
+TEST(a_library_whose_program_headers_are_not_loaded_has_names) {
+    const char *path = PLUGIN_FOLDER "/edited.so";
+    copy_plugin("long", 'a', path);
+    int file = open(path, O_RDWR);
+    ElfW(Ehdr) header;
+    ElfW(Phdr) segments[32];
+    assert_int_equal(read(file, &header, sizeof header), sizeof header);
+    assert_int_equal(pread(file, segments, sizeof segments, (off_t)header.e_phoff),
+                     sizeof segments);
+    header.e_phoff = 1 << 20;
+    assert_int_equal(pwrite(file, segments, sizeof segments, 1 << 20), sizeof segments);
+    assert_int_equal(pwrite(file, &header, sizeof header, 0), sizeof header);
+    close(file);
+    void *handle = dlopen(path, RTLD_NOW);
+    ju_refresh_modules();
+    assert_string_equal(name_of(dlsym(handle, "named_a")), "named_a");
+    dlclose(handle);
+    unlink(path);
+}
+
 static _Atomic(char *) stored_pc;
 static atomic_size_t times_named;
 static atomic_size_t wrong_names;
@@ -128,6 +150,8 @@ TEST(pcs_are_named_while_their_libraries_come_and_go) {
 
 static size_t mapped_bytes(void) {
     FILE *maps = fopen("/proc/self/maps", "r");
+    if (!maps)
+        abort();
     size_t total = 0;
     for (char line[4400]; fgets(line, sizeof line, maps);) {
         char *dash;
@@ -146,8 +170,10 @@ static void name_in_turn(size_t loads) {
     }
 }
 
-/* The program's own allocator may map memory at any time, so only the naming is measured. */
+/* Allocators and sanitizers map memory too, so only what a release unmaps is measured, and the
+ * calls around it have all been made before. */
 TEST(reloads_leave_one_index_and_releasing_memory_leaves_none) {
+    assert_true(mapped_bytes() && ju_release_memory() == JU_OK && mapped_bytes());
     name_in_turn(6);
     size_t with_one = mapped_bytes();
     assert_int_equal(ju_release_memory(), JU_OK);
@@ -181,6 +207,7 @@ int main(void) {
         cmocka_unit_test(the_innermost_symbol_is_shown_and_its_encloser_after_it),
         cmocka_unit_test(many_pcs_get_the_names_that_each_would_alone),
         cmocka_unit_test(a_library_that_is_rebuilt_and_reloaded_has_its_new_names),
+        cmocka_unit_test(a_library_whose_program_headers_are_not_loaded_has_names),
         cmocka_unit_test(pcs_are_named_while_their_libraries_come_and_go),
         cmocka_unit_test(printing_is_no_cancellation_point),
     };

@@ -65,15 +65,15 @@ static struct {
     bool is_guarded;
     bool is_interrupted;
     atomic_uint waiting_threads;
-} trace = {.lock = ATOMIC_FLAG_INIT};
+} self_trace = {.lock = ATOMIC_FLAG_INIT};
 
 static void lock_trace(void) {
-    while (atomic_flag_test_and_set(&trace.lock))
+    while (atomic_flag_test_and_set(&self_trace.lock))
         sched_yield();
 }
 
 static void unlock_trace(void) {
-    atomic_flag_clear(&trace.lock);
+    atomic_flag_clear(&self_trace.lock);
 }
 
 uintptr_t *ju_traced_word(void *ucontext, size_t offset) {
@@ -93,16 +93,16 @@ static void stop_stepping(void *context) {
 }
 
 bool ju_trace_knows_code(uintptr_t address) {
-    return ju_find_code_mapping(trace.pages, address);
+    return ju_find_code_mapping(self_trace.pages, address);
 }
 
 bool ju_trace_is_generated(uintptr_t pc) {
-    const ju_code_mapping *mapping = ju_find_code_mapping(trace.pages, pc);
+    const ju_code_mapping *mapping = ju_find_code_mapping(self_trace.pages, pc);
     if (!mapping || mapping->is_generated) {
         lock_trace();
-        ju_list_code_pages(trace.pages);
+        ju_list_code_pages(self_trace.pages);
         unlock_trace();
-        mapping = ju_find_code_mapping(trace.pages, pc);
+        mapping = ju_find_code_mapping(self_trace.pages, pc);
     }
     return mapping && mapping->is_generated;
 }
@@ -110,64 +110,65 @@ bool ju_trace_is_generated(uintptr_t pc) {
 /* ---- The traced thread ---- */
 
 static bool text_must_be_shown(void) {
-    for (size_t i = 0; i < trace.pages->count; i++) {
-        const ju_code_mapping *code = &trace.pages->mappings[i];
-        if (!code->is_generated && trace.client->must_show(code->start, code->end))
+    for (size_t i = 0; i < self_trace.pages->count; i++) {
+        const ju_code_mapping *code = &self_trace.pages->mappings[i];
+        if (!code->is_generated && self_trace.client->must_show(code->start, code->end))
             return true;
     }
     return false;
 }
 
 static bool start_skipping(void) {
-    trace.steps_until_skipping = STEPS_IN_OTHERS_TURN;
-    bool is_alone = trace.list_is_current || !ju_has_other_threads();
+    self_trace.steps_until_skipping = STEPS_IN_OTHERS_TURN;
+    bool is_alone = self_trace.list_is_current || !ju_has_other_threads();
     if (!is_alone) {
-        if (trace.waiting_threads || ju_another_thread_blocks_faults())
+        if (self_trace.waiting_threads || ju_another_thread_blocks_faults())
             return false;
         ju_retake_fault_signal();
     }
     lock_trace();
-    trace.is_guarded = (trace.list_is_current || ju_list_code_pages(trace.pages)) &&
-                       !text_must_be_shown() && ju_guard_code(trace.pages);
+    self_trace.is_guarded = (self_trace.list_is_current || ju_list_code_pages(self_trace.pages)) &&
+                            !text_must_be_shown() && ju_guard_code(self_trace.pages);
     unlock_trace();
-    trace.list_is_current = is_alone && trace.is_guarded;
-    return trace.is_guarded;
+    self_trace.list_is_current = is_alone && self_trace.is_guarded;
+    return self_trace.is_guarded;
 }
 
 static void stop_skipping(void) {
-    if (!trace.is_guarded)
+    if (!self_trace.is_guarded)
         return;
     lock_trace();
-    ju_unguard_code(trace.pages, !trace.list_is_current);
-    trace.steps_until_skipping =
-        trace.is_interrupted ? STEPS_IN_OTHERS_TURN : STEPS_BEFORE_SKIPPING;
-    for (size_t i = 0; i < trace.pages->count; i++)
-        trace.steps_until_skipping += trace.pages->mappings[i].is_generated;
-    trace.is_guarded = trace.is_interrupted = false;
+    ju_unguard_code(self_trace.pages, !self_trace.list_is_current);
+    self_trace.steps_until_skipping =
+        self_trace.is_interrupted ? STEPS_IN_OTHERS_TURN : STEPS_BEFORE_SKIPPING;
+    for (size_t i = 0; i < self_trace.pages->count; i++)
+        self_trace.steps_until_skipping += self_trace.pages->mappings[i].is_generated;
+    self_trace.is_guarded = self_trace.is_interrupted = false;
     unlock_trace();
-    trace.has_skipped = true;
+    self_trace.has_skipped = true;
 }
 
 static void show_instruction(void *context) {
     stop_skipping();
-    ju_trace_request request =
-        trace.is_ending ? JU_TRACE_STOP : trace.client->visit(context, trace.has_skipped);
-    trace.has_skipped = false;
+    ju_trace_request request = self_trace.is_ending
+                                   ? JU_TRACE_STOP
+                                   : self_trace.client->visit(context, self_trace.has_skipped);
+    self_trace.has_skipped = false;
     ju_trace_from(context);
     if (request == JU_TRACE_STOP) {
-        trace.is_ending = true;
+        self_trace.is_ending = true;
         stop_stepping(context);
         return;
     }
     if (request == JU_TRACE_STEP) {
-        if (trace.steps_until_skipping < STEPS_BEFORE_SKIPPING)
-            trace.steps_until_skipping = STEPS_BEFORE_SKIPPING;
-    } else if (trace.steps_until_skipping) {
-        trace.steps_until_skipping--;
-    } else if (trace.can_skip && start_skipping()) {
+        if (self_trace.steps_until_skipping < STEPS_BEFORE_SKIPPING)
+            self_trace.steps_until_skipping = STEPS_BEFORE_SKIPPING;
+    } else if (self_trace.steps_until_skipping) {
+        self_trace.steps_until_skipping--;
+    } else if (self_trace.can_skip && start_skipping()) {
         stop_stepping(context);
     }
-    trace.dispatch_selector = TRAP_SYSTEM_CALLS;
+    self_trace.dispatch_selector = TRAP_SYSTEM_CALLS;
 }
 
 static uintptr_t *traced_register(void *context, ju_reg reg) {
@@ -178,8 +179,8 @@ static uintptr_t *traced_register(void *context, ju_reg reg) {
 static void handle_system_call(void *context) {
     const ju_cpu *cpu = &JU_HOST_CPU;
     stop_skipping();
-    trace.has_skipped |= !(*traced_flags(context) & cpu->single_step.flag);
-    trace.list_is_current = false;
+    self_trace.has_skipped |= !(*traced_flags(context) & cpu->single_step.flag);
+    self_trace.list_is_current = false;
     uintptr_t arguments[JU_COUNT(cpu->single_step.call_arguments)];
     for (size_t i = 0; i < JU_COUNT(arguments); i++)
         arguments[i] = *traced_register(context, cpu->single_step.call_arguments[i]);
@@ -197,10 +198,11 @@ static void handle_system_call(void *context) {
 
 /* Handlers return through the system call at `sigreturn_code`, which must never be trapped. */
 static void start_trapping_system_calls(uintptr_t sigreturn_code) {
-    trace.has_started = true;
-    trace.can_skip = !prctl(SET_SYSCALL_DISPATCH, (unsigned long)DISPATCH_ON, sigreturn_code,
-                            (unsigned long)SIGRETURN_CODE_SIZE, &trace.dispatch_selector) &&
-                     ju_can_guard_code();
+    self_trace.has_started = true;
+    self_trace.can_skip =
+        !prctl(SET_SYSCALL_DISPATCH, (unsigned long)DISPATCH_ON, sigreturn_code,
+               (unsigned long)SIGRETURN_CODE_SIZE, &self_trace.dispatch_selector) &&
+        ju_can_guard_code();
 }
 
 static bool is_fetch_fault(int signal, const siginfo_t *info, void *context) {
@@ -216,8 +218,8 @@ static bool is_step_trap(int signal, const siginfo_t *info) {
 /* The program's handler may never return, so tracing must go on inside it. Any system call starts
  * that. */
 static void trace_into_handler(void) {
-    if (!trace.is_ending) {
-        trace.dispatch_selector = TRAP_SYSTEM_CALLS;
+    if (!self_trace.is_ending) {
+        self_trace.dispatch_selector = TRAP_SYSTEM_CALLS;
         syscall(SYS_gettid);
     }
 }
@@ -227,7 +229,7 @@ static bool handle_in_traced_thread(int signal, const siginfo_t *info, void *con
     if (signal == SIGSYS && info->si_code == CODE_OF_DISPATCH)
         handle_system_call(context);
     else if (is_step_trap(signal, info) || (signal == SIGTRAP && info->si_code == SI_TKILL) ||
-             (trace.is_guarded && is_fetch_fault(signal, info, context)))
+             (self_trace.is_guarded && is_fetch_fault(signal, info, context)))
         show_instruction(context);
     else
         return false;
@@ -237,23 +239,23 @@ static bool handle_in_traced_thread(int signal, const siginfo_t *info, void *con
 /* ---- Other threads, and children ---- */
 
 static void interrupt_traced_thread(void) {
-    syscall(SYS_tgkill, trace.process, trace.thread_id, SIGTRAP);
+    syscall(SYS_tgkill, self_trace.process, self_trace.thread_id, SIGTRAP);
 }
 
 /* Returns whether the instruction can now be fetched. The interruption is sent under the lock, so
  * it arrives before the traced thread can enter a system call that it would cut short. */
 static bool wait_until_unguarded(uintptr_t address) {
-    if (getpid() != trace.process) { /* This is a child, where nobody else will do it. */
-        if (trace.is_guarded)
-            ju_unguard_code(trace.pages, true);
-        trace.is_guarded = false;
+    if (getpid() != self_trace.process) { /* This is a child, where nobody else will do it. */
+        if (self_trace.is_guarded)
+            ju_unguard_code(self_trace.pages, true);
+        self_trace.is_guarded = false;
         return ju_is_executable_now(address);
     }
-    trace.waiting_threads++;
+    self_trace.waiting_threads++;
     lock_trace();
-    for (unsigned naps = 0; trace.is_guarded; naps++) {
-        if (naps >= NAPS_BEFORE_INTERRUPTING && !trace.is_interrupted) {
-            trace.is_interrupted = true;
+    for (unsigned naps = 0; self_trace.is_guarded; naps++) {
+        if (naps >= NAPS_BEFORE_INTERRUPTING && !self_trace.is_interrupted) {
+            self_trace.is_interrupted = true;
             interrupt_traced_thread();
         }
         unlock_trace();
@@ -263,17 +265,18 @@ static bool wait_until_unguarded(uintptr_t address) {
     }
     bool is_executable = ju_is_executable_now(address);
     unlock_trace();
-    trace.waiting_threads--;
+    self_trace.waiting_threads--;
     return is_executable;
 }
 
 /* Another thread may make code writable between our listing it and our protecting it, and so lose
  * that permission. Its write then faults, and gets the permission back here. */
 static bool restore_write_permission(uintptr_t address) {
-    if (getpid() != trace.process)
+    if (getpid() != self_trace.process)
         return false;
     lock_trace();
-    const ju_code_mapping *code = trace.pages ? ju_find_code_mapping(trace.pages, address) : NULL;
+    const ju_code_mapping *code =
+        self_trace.pages ? ju_find_code_mapping(self_trace.pages, address) : NULL;
     bool restored =
         code && code->is_generated && !(code->protection & PROT_WRITE) &&
         !mprotect(ju_pointer(address & ~(JU_PROBE_PAGE - 1)), 1, PROT_READ | PROT_WRITE);
@@ -297,12 +300,12 @@ static void leave_handler_untraced(void) {}
 static void handle_trace_signal(int signal, siginfo_t *info, void *context) {
     int saved_errno = errno;
     /* A child has the same pthread_self, but only a system call can tell it apart. */
-    bool is_traced = pthread_equal(pthread_self(), trace.thread);
+    bool is_traced = pthread_equal(pthread_self(), self_trace.thread);
     if (is_traced) {
-        trace.dispatch_selector = ALLOW_SYSTEM_CALLS;
-        is_traced = syscall(SYS_gettid) == trace.thread_id;
+        self_trace.dispatch_selector = ALLOW_SYSTEM_CALLS;
+        is_traced = syscall(SYS_gettid) == self_trace.thread_id;
     }
-    if (is_traced && !trace.has_started)
+    if (is_traced && !self_trace.has_started)
         start_trapping_system_calls((uintptr_t)__builtin_return_address(0));
     bool is_handled = is_traced ? handle_in_traced_thread(signal, info, context)
                                 : handle_in_other_thread(signal, info, context);
@@ -320,35 +323,36 @@ ju_status ju_start_trace(const ju_trace_client *client) {
         ju_free(pages, sizeof *pages);
         return ju_fail(JU_ERR_SYSTEM, "cannot read the mappings from /proc/self/maps");
     }
-    if (trace.process != getpid()) { /* A child may have copied another thread's wait. */
+    if (self_trace.process != getpid()) { /* A child may have copied another thread's wait. */
         unlock_trace();
-        trace.waiting_threads = 0;
+        self_trace.waiting_threads = 0;
     }
     lock_trace();
-    trace.pages = pages;
+    self_trace.pages = pages;
     unlock_trace();
-    trace.client = client;
-    trace.is_ending = trace.has_started = trace.has_skipped = trace.list_is_current = false;
-    trace.steps_until_skipping = STEPS_BEFORE_SKIPPING;
-    trace.thread = pthread_self();
-    trace.process = getpid();
-    trace.thread_id = syscall(SYS_gettid);
+    self_trace.client = client;
+    self_trace.is_ending = self_trace.has_started = self_trace.has_skipped =
+        self_trace.list_is_current = false;
+    self_trace.steps_until_skipping = STEPS_BEFORE_SKIPPING;
+    self_trace.thread = pthread_self();
+    self_trace.process = getpid();
+    self_trace.thread_id = syscall(SYS_gettid);
     ju_take_trace_signals(handle_trace_signal);
     interrupt_traced_thread();
     return JU_OK;
 }
 
 void ju_end_trace(void) {
-    trace.is_ending = true;
+    self_trace.is_ending = true;
     /* If the thread is skipping, this system call is trapped, which ends that. */
     prctl(SET_SYSCALL_DISPATCH, (unsigned long)DISPATCH_OFF, 0UL, 0UL, 0UL);
-    trace.thread_id = 0;
+    self_trace.thread_id = 0;
     /* Another thread may have faulted or trapped without having reached the handler yet. There is
      * no way to wait for that, so the handler stays and passes on what is not ours. */
     ju_return_trace_signals(ju_has_other_threads());
     lock_trace();
-    ju_code_pages *pages = trace.pages;
-    trace.pages = NULL;
+    ju_code_pages *pages = self_trace.pages;
+    self_trace.pages = NULL;
     unlock_trace();
     ju_free(pages, sizeof *pages);
 }

@@ -1,13 +1,15 @@
-/* Reads the files under /proc/<id>: the program, the status and the memory map. */
+/* Reads the files under /proc/<id>: the threads, the status and the memory map. */
 #include "os/proc.h"
 
 #include "base/error.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 ju_status ju_process_failure(const char *action, int32_t id) {
@@ -16,8 +18,7 @@ ju_status ju_process_failure(const char *action, int32_t id) {
                    "cannot %s %d: %s", action, (int)id, strerror(error == ENOENT ? ESRCH : error));
 }
 
-/* Replaces `out` with up to about `most` bytes of /proc/<id>/<name>, and a terminator. */
-static ju_status read_proc_file(int32_t id, const char *name, size_t most, ju_writer *out) {
+ju_status ju_read_process_file(int32_t id, const char *name, size_t most, ju_writer *out) {
     enum { PIECE = 4096 };
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", (int)id, name);
@@ -35,8 +36,26 @@ static ju_status read_proc_file(int32_t id, const char *name, size_t most, ju_wr
     return out->failed ? ju_fail_memory() : status;
 }
 
-ju_status ju_read_process_program(int32_t id, size_t size, ju_writer *out) {
-    return read_proc_file(id, "exe", size, out);
+ju_status ju_each_task(int32_t pid, ju_status (*visit)(void *context, int32_t id), void *context) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", (int)pid);
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return ju_process_failure("attach to process", pid);
+    ju_status status = JU_OK;
+    _Alignas(struct dirent64) char entries[4096]; /* opendir would call malloc */
+    for (long size;
+         !status && (size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
+        for (long at = 0; at < size && !status;) {
+            const char *entry = entries + at;
+            int32_t id = (int32_t)strtol(entry + offsetof(struct dirent64, d_name), NULL, 10);
+            if (id)
+                status = visit(context, id);
+            at += ((const struct dirent64 *)(const void *)entry)->d_reclen;
+        }
+    }
+    close(folder);
+    return status;
 }
 
 static long status_number(const char *text, const char *label) {
@@ -55,47 +74,84 @@ ju_task_facts ju_facts_of_task(int32_t id) {
     text[size < 0 ? 0 : size] = '\0';
     return (ju_task_facts){.has_ended = is_missing || strstr(text, "\nState:\tZ") ||
                                         strstr(text, "\nState:\tX"),
+                           .is_running = strstr(text, "\nState:\tR"),
                            .process = status_number(text, "\nTgid:"),
                            .parent = status_number(text, "\nPPid:"),
                            .tracer = status_number(text, "\nTracerPid:")};
 }
-
-/* A line of /proc/<id>/maps: "start-end rwxp offset device inode   path". */
-typedef struct process_mapping {
-    uint64_t start;
-    uint64_t offset;
-    bool is_executable;
-    const char *path;
-} process_mapping;
 
 static char *next_maps_field(char *field) {
     field += strcspn(field, " ");
     return field + strspn(field, " ");
 }
 
-static process_mapping parse_mapping(char *line) {
+/* A line is "start-end rwxp offset device inode   path". */
+static ju_mapping parse_mapping(char *line) {
     char *rights = next_maps_field(line);
     char *offset = next_maps_field(rights);
-    return (process_mapping){.start = strtoull(line, NULL, 16),
-                             .offset = strtoull(offset, NULL, 16),
-                             .is_executable = memchr(rights, 'x', (size_t)(offset - rights)),
-                             .path = next_maps_field(next_maps_field(next_maps_field(offset)))};
+    char *inode = next_maps_field(next_maps_field(offset));
+    char *dash;
+    uint64_t start = strtoull(line, &dash, 16);
+    return (ju_mapping){.start = start,
+                        .end = strtoull(dash + (*dash == '-'), NULL, 16),
+                        .offset = strtoull(offset, NULL, 16),
+                        .is_readable = *rights == 'r',
+                        .is_executable = memchr(rights, 'x', (size_t)(offset - rights)),
+                        .inode = strtoull(inode, NULL, 10),
+                        .path = next_maps_field(inode)};
+}
+
+ju_status ju_read_memory_map(int32_t id, ju_memory_map *map) {
+    ju_writer_clear(&map->mappings);
+    ju_status status = ju_read_process_file(id, "maps", SIZE_MAX, &map->text);
+    if (status)
+        return status;
+    char *rest = NULL;
+    for (char *line = strtok_r(JU_ITEMS(map->text, char), "\n", &rest); line;
+         line = strtok_r(NULL, "\n", &rest)) {
+        ju_mapping mapping = parse_mapping(line);
+        ju_put_bytes(&map->mappings, &mapping, sizeof mapping);
+    }
+    return map->mappings.failed ? ju_fail_memory() : JU_OK;
+}
+
+void ju_free_memory_map(ju_memory_map *map) {
+    ju_writer_free(&map->text);
+    ju_writer_free(&map->mappings);
+}
+
+static int compare_with_mapping(const void *key, const void *item) {
+    uint64_t address = *(const uint64_t *)key;
+    const ju_mapping *mapping = item;
+    return address < mapping->start ? -1 : address >= mapping->end;
+}
+
+const ju_mapping *ju_find_mapping(const ju_memory_map *map, uint64_t address) {
+    size_t count = JU_ITEM_COUNT(map->mappings, ju_mapping);
+    return count ? bsearch(&address, map->mappings.bytes, count, sizeof(ju_mapping),
+                           compare_with_mapping)
+                 : NULL;
+}
+
+/* A process in another mount namespace has its files under its own root folder. The map of one
+ * that has only called chroot shows paths from our root. */
+static ju_status visit_mapped_file(int32_t id, const ju_mapping *file, uint64_t *end,
+                                   ju_mapped_file_visitor *visit, void *context) {
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "/proc/%d/root%s", (int)id, file->path);
+    return visit(context, file->start, access(path, F_OK) ? file->path : path, end);
 }
 
 /* Linkers that pack segments map the start of the file again for each, so a mapping counts only if
  * it is not part of the module before it. Other files can lie in that module's gaps. */
-ju_status ju_each_mapped_file(int32_t id, ju_writer *text, ju_mapped_file_visitor *visit,
+ju_status ju_each_mapped_file(int32_t id, const ju_memory_map *map, ju_mapped_file_visitor *visit,
                               void *context) {
-    ju_status status = read_proc_file(id, "maps", SIZE_MAX, text);
-    if (status)
-        return status;
-    process_mapping first = {.path = ""};
+    ju_status status = JU_OK;
+    ju_mapping first = {.path = ""};
     const char *module_path = "";
     uint64_t module_end = 0;
-    char *rest = NULL;
-    for (char *line = strtok_r(JU_ITEMS(*text, char), "\n", &rest); line && !status;
-         line = strtok_r(NULL, "\n", &rest)) {
-        process_mapping mapping = parse_mapping(line);
+    for (size_t i = 0; i < JU_ITEM_COUNT(map->mappings, ju_mapping) && !status; i++) {
+        ju_mapping mapping = JU_ITEMS(map->mappings, ju_mapping)[i];
         if (!strcmp(mapping.path, "[vdso]"))
             status = visit(context, mapping.start, NULL, &(uint64_t){0});
         if (*mapping.path != '/' ||
@@ -107,12 +163,9 @@ ju_status ju_each_mapped_file(int32_t id, ju_writer *text, ju_mapped_file_visito
         else if (!is_same_file)
             continue;
         if (mapping.is_executable) {
-            /* The process may have another root folder than we do. */
-            char path[PATH_MAX + 32];
-            snprintf(path, sizeof path, "/proc/%d/root%s", (int)id, first.path);
             module_path = first.path;
             module_end = 0;
-            status = visit(context, first.start, path, &module_end);
+            status = visit_mapped_file(id, &first, &module_end, visit, context);
             first.path = "";
         }
     }

@@ -8,14 +8,11 @@
 #include "base/error.h"
 #include "os/proc.h"
 
-#include <dirent.h>
 #include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -57,29 +54,26 @@ static ju_status seize_thread(ju_tracees *tracees, int32_t id) {
     return ju_process_failure("attach to thread", id);
 }
 
-static ju_status seize_new_threads(ju_tracees *tracees) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/task", (int)tracees->pid);
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return ju_process_failure("attach to process", tracees->pid);
-    size_t known = JU_ITEM_COUNT(tracees->threads, ju_tracee);
-    ju_status status = JU_OK;
-    _Alignas(struct dirent64) char entries[4096]; /* opendir would call malloc */
-    for (long size;
-         !status && (size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
-        for (long at = 0; at < size && !status;) {
-            const char *entry = entries + at;
-            int32_t id = (int32_t)strtol(entry + offsetof(struct dirent64, d_name), NULL, 10);
-            if (id && !tracee_among(tracees, known, id))
-                status = seize_thread(tracees, id);
-            at += ((const struct dirent64 *)(const void *)entry)->d_reclen;
-        }
-    }
-    close(folder);
+typedef struct seizing_pass {
+    ju_tracees *tracees;
+    size_t known; /* those from earlier passes, which are sorted */
+} seizing_pass;
+
+static ju_status seize_if_new(void *context, int32_t id) {
+    const seizing_pass *pass = context;
+    return tracee_among(pass->tracees, pass->known, id) ? JU_OK : seize_thread(pass->tracees, id);
+}
+
+static void sort_tracees(ju_tracees *tracees) {
     if (tracees->threads.size)
         qsort(tracees->threads.bytes, JU_ITEM_COUNT(tracees->threads, ju_tracee), sizeof(ju_tracee),
               compare_tracees);
+}
+
+static ju_status seize_new_threads(ju_tracees *tracees) {
+    seizing_pass pass = {tracees, JU_ITEM_COUNT(tracees->threads, ju_tracee)};
+    ju_status status = ju_each_task(tracees->pid, seize_if_new, &pass);
+    sort_tracees(tracees);
     return status;
 }
 
@@ -105,38 +99,63 @@ static void poll_tracee(const ju_tracees *tracees, ju_tracee *tracee) {
     }
 }
 
-static int64_t tracee_clock(void) {
+int64_t ju_tracing_clock(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Polls, because no wait with a time limit leaves SIGCHLD alone. The main thread is polled last. */
+/* We poll, because no wait with a time limit leaves SIGCHLD alone. A thread usually stops within
+ * microseconds, and a sleep would keep it stopped for much longer, so the first polls only yield.
+ * Returns false once the time is up. */
+static bool pause_between_polls(int64_t start) {
+    enum { TIME_LIMIT = 1000000000, YIELDING_TIME = 200000, LONGEST_PAUSE = 5000000 };
+    int64_t waited = ju_tracing_clock() - start;
+    if (waited > TIME_LIMIT)
+        return false;
+    long pause = waited / 16 < LONGEST_PAUSE ? (long)(waited / 16) : LONGEST_PAUSE;
+    if (waited < YIELDING_TIME)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
+    return true;
+}
+
+/* The main thread is polled last. */
 static void await_tracees(ju_tracees *tracees) {
-    enum { TIME_LIMIT = 1000000000, FIRST_PAUSE = 10000, LONGEST_PAUSE = 5000000 };
-    int64_t deadline = tracee_clock() + TIME_LIMIT;
-    for (long pause = FIRST_PAUSE;; pause = pause < LONGEST_PAUSE ? 2 * pause : pause) {
-        bool is_late = tracee_clock() > deadline;
-        bool is_waiting = false;
+    int64_t start = ju_tracing_clock();
+    bool is_waiting;
+    do {
+        is_waiting = false;
         for (size_t i = JU_ITEM_COUNT(tracees->threads, ju_tracee); i--;) {
             ju_tracee *tracee = &JU_ITEMS(tracees->threads, ju_tracee)[i];
             if (tracee->state == JU_TRACEE_ASKED)
                 poll_tracee(tracees, tracee);
             is_waiting |= tracee->state == JU_TRACEE_ASKED;
         }
-        if (!is_waiting || is_late)
-            return;
-        nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
-    }
+    } while (is_waiting && pause_between_polls(start));
+}
+
+ju_status ju_stop_tracee(ju_tracees *tracees, int32_t id) {
+    size_t count = JU_ITEM_COUNT(tracees->threads, ju_tracee);
+    tracees->threads.failed = false;
+    ju_status status = ju_find_tracee(tracees, id) ? JU_OK : seize_thread(tracees, id);
+    if (status || JU_ITEM_COUNT(tracees->threads, ju_tracee) == count)
+        return status ? status : JU_NOT_FOUND;
+    ju_tracee *tracee = &JU_ITEMS(tracees->threads, ju_tracee)[count];
+    int64_t start = ju_tracing_clock();
+    do
+        poll_tracee(tracees, tracee);
+    while (tracee->state == JU_TRACEE_ASKED && pause_between_polls(start));
+    status = tracee->state == JU_TRACEE_STOPPED ? JU_OK : JU_NOT_FOUND;
+    sort_tracees(tracees);
+    return status;
 }
 
 /* Only a running thread can start another, so the last pass is one that finds no new thread, not
  * even one that ended before it could be seized. */
 ju_status ju_stop_tracees(ju_tracees *tracees) {
     enum { MOST_MISSES = 64 };
-    long process = ju_facts_of_task(tracees->pid).process;
-    if (process)
-        tracees->pid = (int32_t)process; /* it may have been given by one of its threads */
     tracees->threads.failed = false;
     for (unsigned passes = 0, misses = 0;; passes++) {
         size_t size = tracees->threads.size;

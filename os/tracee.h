@@ -22,6 +22,9 @@ typedef struct ju_tracees {
 /* Stops every thread. Even if it fails, ju_release_tracees must follow. */
 ju_status ju_stop_tracees(ju_tracees *tracees);
 
+/* The same for one thread. JU_NOT_FOUND if it has ended, or does not stop within a second. */
+ju_status ju_stop_tracee(ju_tracees *tracees, int32_t id);
+
 /* Afterwards only threads that have not stopped yet are left. */
 void ju_release_tracees(ju_tracees *tracees);
 
@@ -36,5 +39,8 @@ size_t ju_read_tracee_registers(int32_t id, void *buffer, size_t size);
 
 /* The bits of a code address that pointer authentication uses, or 0. */
 uint64_t ju_tracee_signature_mask(int32_t id);
+
+/* Nanoseconds on a clock that never goes back. */
+int64_t ju_tracing_clock(void);
 
 #endif

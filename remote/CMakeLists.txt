@@ -1,9 +1,12 @@
 ju_core_sources(
+    code_ranges.c
     frame.c
+    memory.c
     module.c
     process.c
     remote.c
     root.c
+    sample.c
     symbol.c
     table.c
 )

@@ -126,6 +126,9 @@ ju_status ju_find_remote_code(ju_space *space, uint64_t address, ju_code *code) 
                            : JU_NOT_FOUND;
     if (native == JU_OK)
         code->witness = &ju_unchanging;
+    else if (remote->find_rules &&
+             remote->find_rules(remote->finder_context, address, &code->fde) == JU_OK)
+        return JU_OK;
     if (native != JU_NOT_FOUND)
         return native;
     return status != JU_NOT_FOUND ? status

@@ -43,15 +43,20 @@ void ju_forget_module_tables(ju_remote_module *module) {
     module->has_read_symbols = false;
 }
 
+static void free_remote_module(ju_remote_module *module) {
+    ju_forget_module_tables(module);
+    ju_writer_free(&module->segments);
+    ju_writer_free(&module->code);
+    ju_writer_free(&module->path);
+}
+
 /* The last module in the list moves into its place. */
 static void drop_remote_module(ju_remote *remote, ju_remote_module *module) {
     for (size_t i = remote->root_count; i--;)
         if (module_overlaps(module, remote->roots[i].address, 1))
             remote->roots[i] = remote->roots[--remote->root_count];
     ju_cache_flush(&remote->rules);
-    ju_forget_module_tables(module);
-    ju_writer_free(&module->segments);
-    ju_writer_free(&module->path);
+    free_remote_module(module);
     remote->modules.size -= sizeof *module;
     memmove(module, remote->modules.bytes + remote->modules.size, sizeof *module);
 }
@@ -107,6 +112,8 @@ static void read_remote_segments(const ju_cpu *cpu, const ju_elf *elf, const ju_
         ju_elf_range range = {segment.p_vaddr - layout->base, segment.p_memsz};
         if (segment.p_type == PT_LOAD) {
             ju_put_bytes(&module->segments, &range, sizeof range);
+            if (segment.p_flags & PF_X)
+                ju_put_bytes(&module->code, &range, sizeof range);
         } else if (segment.p_type == PT_NOTE) {
             find_roots_in_notes(cpu, elf, ju_elf_notes_of(elf, layout, &segment), segment.p_align,
                                 reading);
@@ -162,7 +169,7 @@ static ju_status make_room_for_module(ju_remote *remote, const module_reading *r
     if (reading->root_count > JU_MAX_REMOTE_ROOTS - remote->root_count)
         return ju_fail(JU_ERR_LIMIT, "the target has more than JU_MAX_REMOTE_ROOTS roots");
     remote->modules.failed = false;
-    if (module->path.failed || module->segments.failed ||
+    if (module->path.failed || module->segments.failed || module->code.failed ||
         !ju_begin_put(&remote->modules, sizeof *module))
         return ju_fail_memory();
     for (size_t i = JU_ITEM_COUNT(remote->modules, ju_remote_module); i--;)
@@ -189,7 +196,6 @@ ju_status ju_remote_add_module(ju_remote *remote, uint64_t address, const char *
             ju_keep_root(remote, reading.roots[i]);
         return JU_OK;
     }
-    ju_writer_free(&module->segments);
-    ju_writer_free(&module->path);
+    free_remote_module(module);
     return status;
 }

@@ -1,19 +1,10 @@
 /* A live process as an address space: its accessors and its modules. */
+#include "remote/process.h"
+
 #include "arch/prstatus.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "elf/reader.h"
-#include "os/proc.h"
-#include "os/tracee.h"
-#include "remote/remote.h"
-
-struct ju_process {
-    ju_tracees tracees;
-    ju_writer ids;     /* int32_t; empty while it runs */
-    int32_t living_id; /* the main thread may have ended, and then has no memory */
-    ju_remote *remote;
-    ju_writer text;
-};
 
 static bool read_process_memory(void *context, uint64_t address, void *buffer, size_t size) {
     const ju_process *process = context;
@@ -25,12 +16,18 @@ static bool write_process_memory(void *context, uint64_t address, const void *by
     return process->ids.size && ju_write_tracee_memory(process->living_id, address, bytes, size);
 }
 
-static ju_status read_process_registers(void *context, int32_t id, ju_remote_registers *registers) {
-    const ju_process *process = context;
+bool ju_registers_from_prstatus(const ju_cpu *cpu, const uint8_t *bytes, size_t size,
+                                ju_remote_registers *registers) {
+    ju_register_set known = ju_read_prstatus(cpu, bytes, size, &registers->registers);
+    for (size_t i = 0; i < JU_COUNT(known.bits); i++)
+        registers->unknown[i] = ~known.bits[i];
+    return ju_set_has(&known, cpu->sp);
+}
+
+ju_status ju_read_thread_registers(const ju_process *process, int32_t id,
+                                   ju_remote_registers *registers) {
     const ju_cpu *cpu = process->remote->space.cpu;
     const ju_tracee *tracee = ju_find_tracee(&process->tracees, id);
-    if (!process->ids.size)
-        return ju_fail(JU_ERR_STALE, "process %d is not stopped", (int)process->tracees.pid);
     if (tracee && tracee->state == JU_TRACEE_ASKED)
         return ju_fail(JU_ERR_TIMEOUT, "thread %d did not stop in time", (int)id);
     uint8_t bytes[JU_LARGEST_PRSTATUS];
@@ -38,14 +35,18 @@ static ju_status read_process_registers(void *context, int32_t id, ju_remote_reg
     if (!size)
         return ju_fail(JU_ERR_GONE, "process %d has no thread %d", (int)process->tracees.pid,
                        (int)id);
-    ju_register_set known = ju_read_prstatus(cpu, bytes, size, &registers->registers);
-    if (!ju_set_has(&known, cpu->sp))
+    if (!ju_registers_from_prstatus(cpu, bytes, size, registers))
         return ju_fail(JU_ERR_UNSUPPORTED, "thread %d is not running %s code", (int)id, cpu->name);
-    for (size_t i = 0; i < JU_COUNT(known.bits); i++)
-        registers->unknown[i] = ~known.bits[i];
     if (cpu->signs_return_addresses)
         registers->signature_mask = ju_tracee_signature_mask(id);
     return JU_OK;
+}
+
+static ju_status read_process_registers(void *context, int32_t id, ju_remote_registers *registers) {
+    const ju_process *process = context;
+    if (!process->ids.size)
+        return ju_fail(JU_ERR_STALE, "process %d is not stopped", (int)process->tracees.pid);
+    return ju_read_thread_registers(process, id, registers);
 }
 
 static ju_status list_process_threads(ju_process *process) {
@@ -62,21 +63,24 @@ static ju_status list_process_threads(ju_process *process) {
     return JU_OK;
 }
 
-/* NULL unless the bytes begin an ELF file for one of our CPUs. */
-static const ju_cpu *cpu_of_program(const ju_writer *bytes) {
-    ju_elf elf;
-    if (ju_elf_open(&elf, &(ju_elf_source){.bytes = bytes->bytes, .size = bytes->size}))
-        return NULL;
+const ju_cpu *ju_cpu_of_elf(const ju_elf *elf) {
     const ju_cpu *cpu;
     for (unsigned arch = JU_ARCH_HOST + 1; (cpu = ju_cpu_of((ju_arch)arch)); arch++)
-        if (ju_elf_is_for(&elf, cpu->elf_machine, cpu->word_size))
+        if (ju_elf_is_for(elf, cpu->elf_machine, cpu->word_size))
             break;
     return cpu;
 }
 
+/* NULL unless the bytes begin an ELF file for one of our CPUs. */
+static const ju_cpu *cpu_of_program(const ju_writer *bytes) {
+    ju_elf elf;
+    ju_elf_source source = {.bytes = bytes->bytes, .size = bytes->size};
+    return ju_elf_open(&elf, &source) ? NULL : ju_cpu_of_elf(&elf);
+}
+
 static ju_status open_process_space(ju_process *process) {
     ju_status status =
-        ju_read_process_program(process->living_id, sizeof(Elf64_Ehdr), &process->text);
+        ju_read_process_file(process->living_id, "exe", sizeof(Elf64_Ehdr), &process->text);
     if (status)
         return status;
     const ju_cpu *cpu = cpu_of_program(&process->text);
@@ -104,17 +108,59 @@ static ju_status add_process_module(void *remote, uint64_t start, const char *pa
     return status == JU_ERR_MEMORY || status == JU_ERR_LIMIT ? status : JU_OK;
 }
 
-static ju_status list_process_modules(ju_process *process) {
-    ju_status status = ju_each_mapped_file(process->living_id, &process->text, add_process_module,
-                                           process->remote);
-    ju_remove_stale_modules(process->remote);
+static ju_status list_process_code(ju_process *process, uint64_t *hash_of_files) {
+    ju_status status = JU_OK;
+    ju_remote_clear_code_ranges(process->remote);
+    for (size_t i = 0; i < JU_ITEM_COUNT(process->map.mappings, ju_mapping) && !status; i++) {
+        const ju_mapping *mapping = &JU_ITEMS(process->map.mappings, ju_mapping)[i];
+        if (!mapping->is_executable)
+            continue;
+        status = ju_remote_add_code_range(process->remote, mapping->start,
+                                          mapping->end - mapping->start);
+        if (*mapping->path)
+            *hash_of_files =
+                ju_elf_hash(ju_elf_mix(*hash_of_files, mapping->start ^ mapping->inode),
+                            mapping->path, strlen(mapping->path));
+    }
     return status;
+}
+
+/* A sampler calls this often, so while the process runs its modules are read again only if the
+ * files that hold code have changed. Their paths lead through the living thread. */
+ju_status ju_read_process_layout(ju_process *process) {
+    uint64_t hash = (uint64_t)process->living_id;
+    ju_status status;
+    if ((status = open_process_space(process)) ||
+        (status = ju_read_memory_map(process->living_id, &process->map)) ||
+        (status = list_process_code(process, &hash)))
+        return status;
+    if (!process->ids.size && hash == process->hash_of_files)
+        return JU_OK;
+    status =
+        ju_each_mapped_file(process->living_id, &process->map, add_process_module, process->remote);
+    ju_remove_stale_modules(process->remote);
+    process->hash_of_files = status ? 0 : hash;
+    return status;
+}
+
+static ju_status take_if_living(void *process, int32_t id) {
+    if (ju_facts_of_task(id).has_ended)
+        return JU_OK;
+    ((ju_process *)process)->living_id = id;
+    return JU_END;
+}
+
+ju_status ju_find_living_thread(ju_process *process) {
+    ju_status status = ju_each_task(process->tracees.pid, take_if_living, process);
+    if (status == JU_OK)
+        return ju_fail(JU_ERR_GONE, "process %d has ended", (int)process->tracees.pid);
+    return status == JU_END ? JU_OK : status;
 }
 
 ju_status ju_process_stop(ju_process *process) {
     ju_status status = ju_stop_tracees(&process->tracees);
     if (status || (status = list_process_threads(process)) ||
-        (status = open_process_space(process)) || (status = list_process_modules(process))) {
+        (status = ju_read_process_layout(process))) {
         ju_writer_clear(&process->ids);
         ju_release_tracees(&process->tracees);
     }
@@ -133,19 +179,33 @@ ju_status ju_process_continue(ju_process *process) {
     return JU_OK;
 }
 
-ju_status ju_process_attach(int32_t pid, ju_process **result) {
+static ju_status look_at_running_process(ju_process *process) {
+    ju_status status = ju_find_living_thread(process);
+    return status ? status : ju_read_process_layout(process);
+}
+
+static ju_status new_process(int32_t pid, ju_status (*begin)(ju_process *), ju_process **result) {
     if (pid <= 0 || !result)
         return ju_fail(JU_ERR_ARGUMENT, "attaching needs a process id, and a place for the result");
     ju_process *process = ju_allocate_zeroed(sizeof *process);
     if (!process)
         return ju_fail_memory();
-    process->tracees.pid = pid;
-    ju_status status = ju_process_stop(process);
+    long leader = ju_facts_of_task(pid).process; /* `pid` may be that of one of its threads */
+    process->tracees.pid = leader ? (int32_t)leader : pid;
+    ju_status status = begin(process);
     if (status)
         ju_process_detach(process);
     else
         *result = process;
     return status;
+}
+
+ju_status ju_process_attach(int32_t pid, ju_process **process) {
+    return new_process(pid, ju_process_stop, process);
+}
+
+ju_status ju_process_open(int32_t pid, ju_process **process) {
+    return new_process(pid, look_at_running_process, process);
 }
 
 void ju_process_detach(ju_process *process) {
@@ -156,6 +216,8 @@ void ju_process_detach(ju_process *process) {
     ju_writer_free(&process->tracees.threads);
     ju_writer_free(&process->ids);
     ju_writer_free(&process->text);
+    ju_writer_free(&process->stack);
+    ju_free_memory_map(&process->map);
     ju_free(process, sizeof *process);
 }
 

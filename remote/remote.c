@@ -1,4 +1,4 @@
-/* Another address space: its life, its memory and its cursors. */
+/* Another address space: its life and its cursors. */
 #include "remote/remote.h"
 
 #include "arch/prstatus.h"
@@ -7,80 +7,18 @@
 
 #include <inttypes.h>
 
-void ju_begin_visit(ju_remote *remote) {
-    remote->visit += !remote->iterations;
-}
-
-/* The block at `address`, or NULL if it cannot be had whole. */
-static const uint8_t *remote_block_at(ju_remote *remote, uint64_t address) {
-    size_t index = (size_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> 46) % JU_REMOTE_BLOCKS;
-    struct ju_remote_block *block = &remote->blocks[index];
-    uint8_t *bytes = remote->block_bytes[index];
-    if (block->address != address || block->visit != remote->visit)
-        *block = (struct ju_remote_block){address, remote->visit,
-                                          remote->accessors.read_memory(remote->accessors.context,
-                                                                        address, bytes,
-                                                                        JU_REMOTE_BLOCK)};
-    return block->is_whole ? bytes : NULL;
-}
-
-static bool is_remote_range(const ju_remote *remote, uint64_t address, size_t size) {
-    uint64_t last = ju_word_mask(remote->space.cpu);
-    return address <= last && size <= last - address;
-}
-
-ju_status ju_remote_read(ju_remote *remote, uint64_t address, void *buffer, size_t size) {
-    size_t within = address % JU_REMOTE_BLOCK;
-    if (!size)
-        return JU_OK;
-    if (is_remote_range(remote, address, size)) {
-        const uint8_t *block = remote->space.cache && size <= JU_REMOTE_BLOCK - within
-                                   ? remote_block_at(remote, address - within)
-                                   : NULL;
-        if (block)
-            memcpy(buffer, block + within, size);
-        if (block ||
-            remote->accessors.read_memory(remote->accessors.context, address, buffer, size))
-            return JU_OK;
-    }
-    return ju_fail(JU_ERR_UNREADABLE, "cannot read %zu bytes at %#" PRIx64 " in the target", size,
-                   address);
-}
-
-uint64_t ju_remote_uint(ju_remote *remote, uint64_t address, size_t size, ju_status *status) {
-    uint64_t value = 0;
-    if (*status == JU_OK)
-        *status = ju_remote_read(remote, address, &value, size);
-    return *status ? 0 : value;
-}
-
-ju_status ju_remote_append(ju_remote *remote, uint64_t address, uint64_t size, ju_writer *out) {
-    enum { PIECE = 1 << 16 };
-    if (size > JU_MAX_REMOTE_COPY)
-        return ju_fail(JU_ERR_LIMIT, "the data at %#" PRIx64 " is larger than JU_MAX_REMOTE_COPY",
-                       address);
-    ju_status status = JU_OK;
-    for (uint64_t done = 0; done < size && !status; done += PIECE) {
-        size_t piece = size - done < PIECE ? (size_t)(size - done) : PIECE;
-        void *space = ju_put_space(out, piece);
-        status = space ? ju_remote_read(remote, address + done, space, piece) : ju_fail_memory();
-    }
-    return status;
-}
-
+/* Once the target has run on, only the copy of its stack and its code are as they were. */
 static ju_status read_for_walk(ju_space *space, uint64_t address, void *buffer, size_t size) {
-    return ju_remote_read((ju_remote *)space, address, buffer, size);
-}
-
-static ju_status write_for_walk(ju_space *space, uint64_t address, const void *bytes, size_t size) {
     ju_remote *remote = (ju_remote *)space;
-    if (!remote->accessors.write_memory)
-        return ju_fail(JU_ERR_UNSUPPORTED, "the accessors cannot write memory");
-    remote->visit++;
-    if (is_remote_range(remote, address, size) &&
-        remote->accessors.write_memory(remote->accessors.context, address, bytes, size))
+    const ju_stack_copy *copy = &remote->copy;
+    uint64_t within = address - copy->address;
+    if (copy->bytes && within < copy->size && size <= copy->size - within) {
+        memcpy(buffer, (const uint8_t *)copy->bytes + within, size);
         return JU_OK;
-    return ju_fail(JU_ERR_UNREADABLE, "cannot write at %#" PRIx64 " in the target", address);
+    }
+    if (copy->bytes && !ju_remote_is_executable(remote, address))
+        return ju_fail(JU_ERR_UNREADABLE, "%#" PRIx64 " is outside the copied stack", address);
+    return ju_remote_read(remote, address, buffer, size);
 }
 
 ju_status ju_remote_new(ju_arch arch, const ju_accessors *accessors, ju_remote **result) {
@@ -96,7 +34,7 @@ ju_status ju_remote_new(ju_arch arch, const ju_accessors *accessors, ju_remote *
     remote->space = (ju_space){.cpu = cpu,
                                .cache = &remote->rules,
                                .read = read_for_walk,
-                               .write = write_for_walk,
+                               .write = ju_remote_write,
                                .find_code = ju_find_remote_code};
     remote->accessors = *accessors;
     remote->visit = 1;
@@ -113,6 +51,7 @@ void ju_remote_free(ju_remote *remote) {
     while (remote->modules.size)
         ju_remove_stale_modules(remote);
     ju_writer_free(&remote->modules);
+    ju_writer_free(&remote->code_ranges);
     ju_writer_free(&remote->running);
     ju_writer_free(&remote->frame);
     ju_writer_free(&remote->detail);
@@ -138,10 +77,17 @@ void ju_remote_set_caching(ju_remote *remote, bool on) {
     remote->space.cache = on ? &remote->rules : NULL;
 }
 
-void ju_remote_cursor_init_registers(ju_remote *remote, ju_cursor *cursor,
-                                     const ju_remote_registers *registers,
-                                     const ju_remote_thread *thread) {
+void ju_remote_set_rule_finder(ju_remote *remote, ju_rule_finder *find, void *context) {
+    remote->find_rules = find;
+    remote->finder_context = context;
+    ju_cache_flush(&remote->rules);
+}
+
+void ju_remote_cursor_init_copy(ju_remote *remote, ju_cursor *cursor,
+                                const ju_remote_registers *registers,
+                                const ju_remote_thread *thread, const ju_stack_copy *stack) {
     const ju_cpu *cpu = remote->space.cpu;
+    remote->copy = *stack;
     ju_begin_visit(remote);
     uint64_t signature =
         registers->signature_mask ? registers->signature_mask : JU_USUAL_SIGNATURE_MASK;
@@ -160,6 +106,12 @@ void ju_remote_cursor_init_registers(ju_remote *remote, ju_cursor *cursor,
     ju_begin_walk(walk);
 }
 
+void ju_remote_cursor_init_registers(ju_remote *remote, ju_cursor *cursor,
+                                     const ju_remote_registers *registers,
+                                     const ju_remote_thread *thread) {
+    ju_remote_cursor_init_copy(remote, cursor, registers, thread, &(ju_stack_copy){0});
+}
+
 static bool keep_running_thread(void *running, const ju_remote_thread *thread) {
     if (thread->running_on)
         ju_put_bytes(running, thread, sizeof *thread);
@@ -171,10 +123,18 @@ void ju_set_standstill(ju_remote *remote, bool stands_still) {
     remote->knows_running = false;
 }
 
-/* The stack decides, since in a container the target knows its threads by other ids; the id serves
- * on a signal stack. Of several copies of the library, the first that has records counts. */
-static const ju_remote_thread *running_thread_of(const ju_writer *running, int32_t id,
-                                                 uint64_t sp) {
+ju_status ju_list_running_threads(ju_remote *remote) {
+    /* If the list is broken, stacks are still walked, without their transition records. */
+    ju_writer_clear(&remote->running);
+    ju_remote_each_thread(remote, keep_running_thread, &remote->running);
+    remote->knows_running = remote->stands_still && !remote->running.failed;
+    return remote->running.failed ? ju_fail_memory() : JU_OK;
+}
+
+/* The stack decides, since in a container the target knows its threads by other ids. The id is for
+ * a signal stack. Of several copies of the library, the first that has records counts. */
+const ju_remote_thread *ju_find_running_thread(const ju_remote *remote, int32_t id, uint64_t sp) {
+    const ju_writer *running = &remote->running;
     const ju_remote_thread *by_stack = NULL;
     const ju_remote_thread *by_id = NULL;
     for (size_t i = 0; i < JU_ITEM_COUNT(*running, ju_remote_thread); i++) {
@@ -195,16 +155,11 @@ ju_status ju_remote_cursor_init(ju_remote *remote, ju_cursor *cursor, int32_t th
         remote->accessors.read_registers(remote->accessors.context, thread_id, &registers);
     if (status)
         return status;
-    if (!remote->knows_running || !remote->space.cache) {
-        /* A broken list costs the markers, not the stack. */
-        ju_writer_clear(&remote->running);
-        ju_remote_each_thread(remote, keep_running_thread, &remote->running);
-        if (remote->running.failed)
-            return ju_fail_memory();
-        remote->knows_running = remote->stands_still;
-    }
+    if ((!remote->knows_running || !remote->space.cache) &&
+        (status = ju_list_running_threads(remote)))
+        return status;
     uint64_t sp = registers.registers.value[remote->space.cpu->sp];
     ju_remote_cursor_init_registers(remote, cursor, &registers,
-                                    running_thread_of(&remote->running, thread_id, sp));
+                                    ju_find_running_thread(remote, thread_id, sp));
     return JU_OK;
 }

@@ -19,6 +19,7 @@ typedef struct ju_remote_module {
     uint64_t start;
     uint64_t size;
     ju_writer segments; /* ju_elf_range, from `start`; other modules may lie between them */
+    ju_writer code;     /* the same for those that are executable */
     uint64_t bias;
     uint64_t hdr_address;
     uint64_t hdr_size;    /* 0 if it has no .eh_frame_hdr */
@@ -39,7 +40,12 @@ enum { JU_REMOTE_BLOCK = 4096, JU_REMOTE_BLOCKS = 64, JU_REMOTE_RULES = 4096 };
 struct ju_remote {
     ju_space space;
     ju_accessors accessors;
-    ju_writer modules; /* ju_remote_module */
+    ju_writer modules;     /* ju_remote_module */
+    ju_writer code_ranges; /* ju_elf_range; disjoint and in ascending order if `is_code_sorted` */
+    bool is_code_sorted;
+    ju_rule_finder *find_rules;
+    void *finder_context;
+    ju_stack_copy copy; /* of the latest cursor; `bytes` is NULL if it walks the target's stack */
     size_t root_count;
     ju_found_root roots[JU_MAX_REMOTE_ROOTS];
 
@@ -70,14 +76,12 @@ struct ju_remote {
     uint8_t block_bytes[JU_REMOTE_BLOCKS][JU_REMOTE_BLOCK];
 };
 
-/* ---- remote.c. Failures set the error message. ---- */
+/* ---- memory.c. Failures set the error message. ---- */
 
 /* Drops the cached blocks, because the target may have run since the last call. */
 void ju_begin_visit(ju_remote *remote);
 
-/* For accessors that know when the target stops and when it runs again. */
-void ju_set_standstill(ju_remote *remote, bool stands_still);
-
+ju_status ju_remote_write(ju_space *space, uint64_t address, const void *bytes, size_t size);
 ju_status ju_remote_read(ju_remote *remote, uint64_t address, void *buffer, size_t size);
 
 /* Keeps the first failure in `*status`, and gives 0 from then on, so callers test once. */
@@ -89,6 +93,21 @@ static inline uint64_t ju_remote_word(ju_remote *remote, uint64_t address, ju_st
 
 /* Appends to `out`, which grows only as far as the target's memory really goes. */
 ju_status ju_remote_append(ju_remote *remote, uint64_t address, uint64_t size, ju_writer *out);
+
+/* ---- remote.c ---- */
+
+/* For accessors that know when the target stops and when it runs again. */
+void ju_set_standstill(ju_remote *remote, bool stands_still);
+
+/* Reads the target's ju_threads, and finds among them the one that a system thread is running. */
+ju_status ju_list_running_threads(ju_remote *remote);
+const ju_remote_thread *ju_find_running_thread(const ju_remote *remote, int32_t id, uint64_t sp);
+
+/* ---- code_ranges.c ---- */
+
+/* Whether the address is in a code range, a module's executable segment or a JIT function. It
+ * leaves the latest ju_code valid. */
+bool ju_remote_is_executable(ju_remote *remote, uint64_t address);
 
 /* ---- table.c ---- */
 

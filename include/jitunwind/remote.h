@@ -1,13 +1,15 @@
 /* Walking the stacks of another process, a core file or any other image of memory.
  *
- * The target may have any supported CPU, and must stand still during each call and each walk. None
- * of its memory is trusted. All addresses are the target's.
+ * The target may have any supported CPU, and must stand still during each call and each walk,
+ * unless the walk is of a copied stack. None of its memory is trusted. All addresses are the
+ * target's.
  *
  * For every function here, and those of walk.h on a cursor made here:
  * Threads: one at a time for each ju_remote. Signals: unsafe. */
 #ifndef JITUNWIND_REMOTE_H
 #define JITUNWIND_REMOTE_H
 
+#include "decode.h"
 #include "walk.h"
 
 JU_BEGIN_DECLS
@@ -15,7 +17,8 @@ JU_BEGIN_DECLS
 #define JU_MAX_REMOTE_MODULES 16384
 #define JU_MAX_REMOTE_ROOTS 64
 #define JU_MAX_REMOTE_THREADS (1 << 22)
-#define JU_MAX_REMOTE_COPY (1 << 29) /* bytes in one table or list that is read */
+#define JU_MAX_REMOTE_COPY (1 << 29)   /* bytes in one table or list that is read */
+#define JU_MAX_SAMPLED_STACK (1 << 23) /* bytes of a thread's stack that a sample copies */
 
 /* ---- An address space ---- */
 
@@ -61,6 +64,19 @@ JU_API ju_status ju_remote_remove_module(ju_remote *remote, uint64_t address);
 /* For a caller that has symbols and no modules: `address` is that of a ju_remote_root. */
 JU_API ju_status ju_remote_add_root(ju_remote *remote, uint64_t address);
 
+/* Says that memory is executable, which a guessed caller must be. Modules' executable segments and
+ * registered functions are known without this, and a ju_process fills in all of its ranges. */
+JU_API ju_status ju_remote_add_code_range(ju_remote *remote, uint64_t start, uint64_t size);
+JU_API void ju_remote_clear_code_ranges(ju_remote *remote);
+
+/* Decodes the FDE that covers `address` and returns JU_OK, or has none. `fde->start` is an address
+ * in the target, and the FDE's bytes must last until the next call. */
+typedef ju_status ju_rule_finder(void *context, uint64_t address, ju_fde *fde);
+
+/* Gives a further source of rules, such as .debug_frame or another JIT's. It is asked about code
+ * that is not registered and has no rules in its module, and is never cached. NULL removes it. */
+JU_API void ju_remote_set_rule_finder(ju_remote *remote, ju_rule_finder *find, void *context);
+
 /* What is read from modules is kept until they are removed or the cache is flushed. Stacks and JIT
  * functions are read afresh for each cursor and each call here. Caching is on at first; when it is
  * off, every read goes to the accessors. */
@@ -94,6 +110,21 @@ JU_API ju_status ju_remote_cursor_init(ju_remote *remote, ju_cursor *cursor, int
 JU_API void ju_remote_cursor_init_registers(ju_remote *remote, ju_cursor *cursor,
                                             const ju_remote_registers *registers,
                                             const ju_remote_thread *thread);
+
+/* Part of a stack as it was at some moment. `address` is where its first byte was. */
+typedef struct ju_stack_copy {
+    uint64_t address;
+    const void *bytes;
+    size_t size;
+    uintptr_t reserved[4];
+} ju_stack_copy;
+
+/* The same for a thread that has run on since its registers and stack were copied. Only code and
+ * rules are read from the target, so a walk that leaves the copy gives JU_ERR_UNREADABLE. The bytes
+ * must last until the next cursor is made for `remote`, which ends this one. */
+JU_API void ju_remote_cursor_init_copy(ju_remote *remote, ju_cursor *cursor,
+                                       const ju_remote_registers *registers,
+                                       const ju_remote_thread *thread, const ju_stack_copy *stack);
 
 /* ---- Code. `address` is that of an instruction: a frame's pc - pc_is_return. ---- */
 
@@ -156,6 +187,9 @@ typedef struct ju_process ju_process;
  * sleep say, gives JU_ERR_TIMEOUT instead of a cursor. */
 JU_API ju_status ju_process_attach(int32_t pid, ju_process **process);
 
+/* The same without stopping it, for ju_process_sample or a later ju_process_stop. */
+JU_API ju_status ju_process_open(int32_t pid, ju_process **process);
+
 /* Its address space, with its modules, which the process owns. */
 JU_API ju_remote *ju_process_remote(ju_process *process);
 
@@ -168,6 +202,15 @@ JU_API ju_status ju_process_continue(ju_process *process);
 
 /* Stops it again, and notices the modules that have come and gone. On failure it goes on. */
 JU_API ju_status ju_process_stop(ju_process *process);
+
+/* Takes one sample of a process that is not stopped: of the threads that are running or ready to
+ * run, or with `idle_too` of all. Each thread in turn is stopped only while its registers and stack
+ * are copied, and `visit` then gets a cursor on the copy. Modules that come and go are noticed.
+ * JU_ERR_GONE once the process has ended. */
+JU_API ju_status ju_process_sample(ju_process *process, bool idle_too,
+                                   void (*visit)(void *context, int32_t thread_id,
+                                                 ju_cursor *cursor),
+                                   void *context);
 
 /* Lets it go on, and frees `process`, which may be NULL. */
 JU_API void ju_process_detach(ju_process *process);

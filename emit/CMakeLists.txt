@@ -10,4 +10,5 @@ ju_core_sources(
     realign.c
     row_index.c
     rules.c
+    source.c
 )

@@ -36,6 +36,7 @@ void ju_builder_free(ju_builder *builder) {
     ju_writer_free(&builder->row_rules);
     for (size_t list = 0; list < JU_LIST_COUNT; list++)
         ju_writer_free(&builder->lists[list]);
+    ju_free_described_source(&builder->source);
     ju_free(builder, sizeof *builder);
 }
 
@@ -79,6 +80,8 @@ void ju_builder_reset(ju_builder *builder) {
     if (builder->function.has_lists)
         for (size_t list = 0; list < JU_LIST_COUNT; list++)
             ju_writer_clear(&builder->lists[list]);
+    if (builder->function.has_source)
+        ju_clear_described_source(&builder->source);
     builder->function = (struct ju_function_traits){0};
     builder->program.size = cie->program.size;
     builder->program.failed = builder->fragments.failed = false;

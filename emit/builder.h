@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "emit/frame.h"
+#include "emit/source.h"
 #include "jitunwind/emit.h"
 
 /* The part of the rules at the current offset that is needed to choose the next ones. */
@@ -43,18 +44,11 @@ typedef struct ju_hole {
     uint32_t end;
 } ju_hole;
 
-typedef struct ju_line {
-    uint32_t offset;
-    uint32_t line;
-} ju_line;
-
 /* The lists of a function, each a ju_writer of the type named. */
 typedef enum ju_list {
     JU_LIST_CLAUSES, /* ju_clause */
     JU_LIST_HOLES,   /* ju_hole; sorted by clause and start once finished */
     JU_LIST_VALUES,  /* ju_value_location */
-    JU_LIST_LINES,   /* ju_line; sorted once finished */
-    JU_LIST_FILE,    /* char, with a terminator */
     JU_LIST_COUNT
 } ju_list;
 
@@ -68,6 +62,7 @@ struct ju_builder {
     ju_writer rows;         /* these two are private to row_index.c */
     ju_writer row_rules;
     ju_writer lists[JU_LIST_COUNT];
+    ju_described_source source;
     ju_fde frame; /* what all fragments share; see ju_builder_frame */
 
     struct ju_function_traits {
@@ -78,6 +73,7 @@ struct ju_builder {
         ju_function_id parent;
         void *user_data;
         bool has_lists;
+        bool has_source;
         bool has_no_rules;
         bool has_own_personality;
         bool has_signing_key;

@@ -1,10 +1,10 @@
-/* The public calls that describe everything but unwind rules: clauses and their holes, value
- * locations, source lines, and the function's flags. */
+/* The public calls that describe all but unwind rules and source: clauses and their holes, value
+ * locations, and the function's flags. */
 #include "emit/builder.h"
 
 #include <inttypes.h>
 
-enum { MOST_LINES = 1 << 24, MOST_VALUE_LOCATIONS = 1 << 20 };
+enum { MOST_VALUE_LOCATIONS = 1 << 20 };
 
 /* Appends an item and returns its position. `what` names the items in the error at the limit. */
 static uint32_t add_to_list(ju_builder *builder, ju_list list, const void *item, size_t size,
@@ -107,23 +107,6 @@ void ju_add_value_location(ju_builder *builder, const ju_value_location *locatio
         check_range(builder, "the value's range", location->start, location->end))
         add_to_list(builder, JU_LIST_VALUES, location, sizeof *location, MOST_VALUE_LOCATIONS,
                     "value locations");
-}
-
-void ju_add_line(ju_builder *builder, size_t offset, uint32_t line) {
-    ju_line entry = {(uint32_t)offset, line};
-    if (ju_builder_ok(builder) && ju_check_offset(builder, offset))
-        add_to_list(builder, JU_LIST_LINES, &entry, sizeof entry, MOST_LINES, "lines");
-}
-
-void ju_set_source_file(ju_builder *builder, const char *path) {
-    if (!ju_builder_ok(builder))
-        return;
-    ju_writer_clear(&builder->lists[JU_LIST_FILE]);
-    size_t length = path ? strnlen(path, JU_MAX_NAME_LENGTH + 1) : 0;
-    if (length > JU_MAX_NAME_LENGTH)
-        JU_REFUSE(builder, JU_ERR_LIMIT, "the file name is longer than JU_MAX_NAME_LENGTH");
-    else if (length)
-        add_to_list(builder, JU_LIST_FILE, path, length + 1, 1, "file");
 }
 
 void ju_set_user_data(ju_builder *builder, void *user_data) {

@@ -84,10 +84,26 @@ static int compare_holes(const void *left, const void *right) {
     return (a->start > b->start) - (a->start < b->start);
 }
 
-static int compare_lines(const void *left, const void *right) {
-    const ju_line *a = left;
-    const ju_line *b = right;
-    return (a->offset > b->offset) - (a->offset < b->offset);
+static int compare_locations(const void *left, const void *right) {
+    const ju_described_location *a = left;
+    const ju_described_location *b = right;
+    if (a->offset != b->offset)
+        return a->offset < b->offset ? -1 : 1;
+    return (a->order > b->order) - (a->order < b->order);
+}
+
+static ju_status finish_locations(ju_writer *list, uint64_t end) {
+    ju_described_location *locations = JU_ITEMS(*list, ju_described_location);
+    size_t count = JU_ITEM_COUNT(*list, ju_described_location);
+    bool is_sorted = true;
+    for (size_t i = 0; i < count; i++) {
+        if (locations[i].offset > end)
+            return past_the_code("line entry", i, locations[i].offset);
+        is_sorted &= !i || locations[i - 1].offset <= locations[i].offset;
+    }
+    if (!is_sorted)
+        qsort(locations, count, sizeof *locations, compare_locations);
+    return JU_OK;
 }
 
 static ju_status finish_lists(ju_builder *builder) {
@@ -104,15 +120,9 @@ static ju_status finish_lists(ju_builder *builder) {
     for (size_t i = 0; i < JU_ITEM_COUNT(lists[JU_LIST_HOLES], ju_hole); i++)
         if (holes[i].end > end)
             return past_the_code("hole", i, holes[i].end);
-    ju_line *lines = JU_ITEMS(lists[JU_LIST_LINES], ju_line);
-    for (size_t i = 0; i < JU_ITEM_COUNT(lists[JU_LIST_LINES], ju_line); i++)
-        if (lines[i].offset > end)
-            return past_the_code("line entry", i, lines[i].offset);
     if (holes)
         qsort(holes, JU_ITEM_COUNT(lists[JU_LIST_HOLES], ju_hole), sizeof *holes, compare_holes);
-    if (lines)
-        qsort(lines, JU_ITEM_COUNT(lists[JU_LIST_LINES], ju_line), sizeof *lines, compare_lines);
-    return JU_OK;
+    return finish_locations(&builder->source.locations, end);
 }
 
 /* Other unwinders and debuggers have no way to be told that a frame is unknown, and guess if it has
@@ -142,5 +152,6 @@ ju_status ju_builder_finish(ju_builder *builder, uint64_t code, uint64_t size) {
     ju_fragment_at(builder, 0)->code = code;
     ju_fragment_at(builder, 0)->size = size;
     status = locate_fragments(builder);
-    return status || !builder->function.has_lists ? status : finish_lists(builder);
+    bool has_offsets = builder->function.has_lists || builder->function.has_source;
+    return status || !has_offsets ? status : finish_lists(builder);
 }

@@ -125,25 +125,22 @@ static void put_extended_opcode(ju_writer *out, unsigned opcode, uint64_t operan
     ju_put_uint(out, operand, size);
 }
 
-static void put_line_sequence(ju_writer *out, const ju_record *record, const ju_line_view *view) {
+static void put_line_sequence(ju_writer *out, const ju_record *record) {
     put_extended_opcode(out, DW_LNE_set_address, JU_LOAD(record->start), sizeof(uintptr_t));
-    ju_line last = {.offset = 0, .line = 1};
-    for (size_t i = 0; i < view->count; i++) {
-        ju_line row = {ju_line_offset(view, i), view->lines[i].line};
+    ju_location_view last = {.place.line = 1};
+    for (ju_location_view view = ju_view_locations(record); ju_next_location(&view); last = view) {
         ju_put_u8(out, DW_LNS_advance_pc);
-        ju_put_uleb(out, row.offset - last.offset);
+        ju_put_uleb(out, view.offset - last.offset);
         ju_put_u8(out, DW_LNS_advance_line);
-        ju_put_sleb(out, (int64_t)row.line - last.line);
+        ju_put_sleb(out, (int64_t)view.place.line - last.place.line);
         ju_put_u8(out, DW_LNS_copy);
-        last = row;
     }
     ju_put_u8(out, DW_LNS_advance_pc);
     ju_put_uleb(out, JU_LOAD(record->size) - last.offset);
     put_extended_opcode(out, DW_LNE_end_sequence, 0, 0);
 }
 
-ju_debug_place ju_put_subprogram(ju_debug_info *dwarf, const ju_record *record,
-                                 const ju_line_view *lines) {
+ju_debug_place ju_put_subprogram(ju_debug_info *dwarf, const ju_record *record) {
     ju_debug_place place = {.info = (uint32_t)dwarf->info->size,
                             .line = (uint32_t)dwarf->line->size};
     ju_put_u8(dwarf->info, ABBREV_FUNCTION);
@@ -151,7 +148,7 @@ ju_debug_place ju_put_subprogram(ju_debug_info *dwarf, const ju_record *record,
     ju_put_uint(dwarf->info, JU_LOAD(record->size), sizeof(uintptr_t));
     ju_put_label(dwarf->info, record);
     ju_put_u8(dwarf->info, 0);
-    put_line_sequence(dwarf->line, record, lines);
+    put_line_sequence(dwarf->line, record);
     place.line_size = (uint32_t)dwarf->line->size - place.line;
     return place;
 }

@@ -30,8 +30,7 @@ size_t ju_open_unit(ju_debug_info *dwarf, const char *file);
 /* Ends the open unit, if there is one. */
 void ju_close_unit(ju_debug_info *dwarf);
 
-ju_debug_place ju_put_subprogram(ju_debug_info *dwarf, const ju_record *record,
-                                 const ju_line_view *lines);
+ju_debug_place ju_put_subprogram(ju_debug_info *dwarf, const ju_record *record);
 
 /* Turns a function's entry and line sequence into filler of the same size. */
 void ju_erase_subprogram(uint8_t *info, uint8_t *line, ju_debug_place place);

@@ -93,13 +93,14 @@ static void draft_member(image_draft *draft, const ju_record *record) {
     }
     draft_symbol(draft, record);
 
-    ju_line_view lines = ju_view_lines(record);
-    if (draft->dwarf.file && (!lines.count || strcmp(lines.file, draft->dwarf.file) != 0))
+    ju_location_view view = ju_view_locations(record);
+    const char *file = ju_next_location(&view) ? ju_view_file(&view.table, view.place.file) : NULL;
+    if (draft->dwarf.file && (!file || strcmp(file, draft->dwarf.file) != 0))
         ju_close_unit(&draft->dwarf);
-    if (lines.count) {
+    if (file) {
         if (!draft->dwarf.file)
-            member.unit = open_range(draft, ju_open_unit(&draft->dwarf, lines.file));
-        member.dwarf = ju_put_subprogram(&draft->dwarf, record, &lines);
+            member.unit = open_range(draft, ju_open_unit(&draft->dwarf, file));
+        member.dwarf = ju_put_subprogram(&draft->dwarf, record);
     }
     ju_put_bytes(&draft->members, &member, sizeof member);
     draft->last = member;

@@ -5,6 +5,9 @@ ju_core_sources(
     lookup.c
     record.c
     shape.c
+    shared_text.c
+    source_frames.c
+    source_table.c
     table_read.c
     table_write.c
     view.c

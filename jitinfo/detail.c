@@ -27,8 +27,6 @@ const ju_detail *ju_new_detail(const ju_builder *builder, uint32_t first) {
         [JU_LIST_CLAUSES] = sizeof(ju_clause),
         [JU_LIST_HOLES] = sizeof(ju_hole),
         [JU_LIST_VALUES] = sizeof(ju_value_location),
-        [JU_LIST_LINES] = sizeof(ju_line),
-        [JU_LIST_FILE] = sizeof(char),
     };
     ju_detail head = {.runtime = (uintptr_t)builder->runtime, .parent = builder->function.parent};
     ju_writer out = {0};
@@ -45,6 +43,11 @@ const ju_detail *ju_new_detail(const ju_builder *builder, uint32_t first) {
     head.records = (ju_span){(uint32_t)out.size, head.fragments.count};
     JU_EACH_INDEX (index, first)
         ju_put_uint(&out, index, sizeof index);
+    if (builder->source.locations.size) {
+        ju_put_padding(&out, 0, sizeof(uint64_t));
+        head.source = (uint32_t)out.size;
+        ju_put_source_table(&out, &builder->source);
+    }
     bound_pads(&head, &builder->lists[JU_LIST_CLAUSES]);
     head.size = (uint32_t)out.size; /* the lists' limits keep it far below 4 GiB */
 
@@ -54,12 +57,20 @@ const ju_detail *ju_new_detail(const ju_builder *builder, uint32_t first) {
         *detail = head;
     }
     ju_writer_free(&out);
+    if (detail && head.source &&
+        !ju_share_source_texts(ju_pointer((uintptr_t)detail + head.source), &builder->source)) {
+        ju_pool_free(detail, head.size);
+        return NULL;
+    }
     return detail;
 }
 
 void ju_free_detail(const ju_detail *detail) {
-    if (detail)
-        ju_pool_free(ju_pointer((uintptr_t)detail), detail->size);
+    if (!detail)
+        return;
+    if (detail->source)
+        ju_release_source_texts(ju_pointer((uintptr_t)detail + detail->source));
+    ju_pool_free(ju_pointer((uintptr_t)detail), detail->size);
 }
 
 JU_UNCHECKED_READS bool ju_find_value_location(const ju_detail *detail, const ju_detail *head,

@@ -5,6 +5,7 @@
 
 #include "emit/builder.h"
 #include "jitinfo/record.h"
+#include "jitinfo/source_table.h"
 
 /* `count` items at `offset` bytes from the start of the detail. */
 typedef struct ju_span {
@@ -14,9 +15,12 @@ typedef struct ju_span {
 
 typedef struct ju_detail {
     uint32_t size;
-    uint32_t unused;
+    uint32_t source;     /* the offset of the table of source locations, or 0 for none */
     ju_span index_nodes; /* ju_span; see clause_index.h */
     ju_span lists[JU_LIST_COUNT];
+    /* Only release 0.1.0 filled in these two, and remote/ reads them in its processes and cores. */
+    ju_span plain_lines; /* pairs of uint32_t: a code offset and its line, by ascending offset */
+    ju_span plain_file;  /* char, with a terminator */
     ju_span fragments;   /* uint32_t: each one's offset in the function */
     ju_span records;     /* uint32_t: each one's record index */
     uint32_t pads_start; /* every pad whose end is known lies in this range */
@@ -40,6 +44,20 @@ JU_INLINE size_t ju_bisect(const uint32_t *bounds, size_t count, uint32_t value,
     return found;
 }
 
+/* Whether a span of a detail that is not trusted lies within it. */
+static inline bool ju_span_fits(const ju_detail *head, ju_span span, size_t item_size,
+                                size_t alignment) {
+    return span.offset % alignment == 0 &&
+           span.offset + (uint64_t)span.count * item_size <= head->size;
+}
+
+/* `detail` is that of a function that cannot be removed meanwhile, and may be NULL. */
+static inline ju_source_table ju_source_table_of(const ju_detail *detail) {
+    return detail && detail->source
+               ? ju_source_table_at(ju_pointer((uintptr_t)detail + detail->source))
+               : (ju_source_table){0};
+}
+
 static inline const ju_clause *ju_detail_clauses(const ju_detail *detail) {
     return JU_SPAN_ITEMS(detail, detail->lists[JU_LIST_CLAUSES], ju_clause);
 }
@@ -52,7 +70,8 @@ static inline uint32_t ju_fragment_offset(const ju_detail *detail, unsigned numb
 
 static inline bool ju_needs_detail(const ju_builder *builder) {
     return builder->function.has_lists || builder->function.pushes_transitions ||
-           builder->function.parent || ju_fragment_count(builder) > 1;
+           builder->function.parent || builder->source.locations.size ||
+           ju_fragment_count(builder) > 1;
 }
 
 /* Under the lock, from a finished builder whose fragments have records from index `first` on. NULL

@@ -3,6 +3,7 @@
 
 #include "jitinfo/clause_index.h"
 #include "jitinfo/shape.h"
+#include "jitunwind/source.h"
 
 JU_UNCHECKED_READS bool ju_read_record(const ju_record *record, uintptr_t address,
                                        ju_function *function) {
@@ -69,10 +70,11 @@ static bool function_is_live(const ju_function *function) {
     return ju_record_still_is(function->internal, function->id);
 }
 
-JU_UNCHECKED_READS ju_status ju_copy_name(const ju_function *function, char *buffer, size_t size) {
+JU_UNCHECKED_READS ju_status ju_copy_source_text(const ju_function *function, const char *text,
+                                                 char *buffer, size_t size) {
     if (!size)
         return JU_ERR_ARGUMENT;
-    const volatile char *name = function->name;
+    const volatile char *name = text;
     size_t length = ((const volatile uint32_t *)ju_pointer((uintptr_t)name))[-1];
     length = !function_is_live(function) ? 0 : length < size ? length : size - 1;
     for (size_t i = 0; i < length; i++)
@@ -80,6 +82,10 @@ JU_UNCHECKED_READS ju_status ju_copy_name(const ju_function *function, char *buf
     bool live = function_is_live(function);
     buffer[live ? length : 0] = '\0';
     return live ? JU_OK : JU_ERR_STALE;
+}
+
+ju_status ju_copy_name(const ju_function *function, char *buffer, size_t size) {
+    return ju_copy_source_text(function, function->name, buffer, size);
 }
 
 JU_UNCHECKED_READS ju_function_id ju_function_parent(const ju_function *function) {

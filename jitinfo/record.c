@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/pool.h"
+#include "jitinfo/shared_text.h"
 
 #include <string.h>
 
@@ -56,6 +57,7 @@ ju_record *ju_record_of(ju_function_id id) {
 void ju_forget_records(void) {
     JU_STORE(ju_records.end, 0);
     ju_records.first_free = 0;
+    ju_forget_shared_texts();
 }
 
 const char *ju_new_name(const char *name, size_t length) {

@@ -47,31 +47,37 @@ ju_status ju_view_frame(const ju_record *record, ju_writer *programs, ju_fde *fr
     return programs->failed ? JU_ERR_MEMORY : JU_OK;
 }
 
-static size_t count_lines_up_to(const ju_line *lines, size_t count, uint64_t offset) {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (lines[middle].offset <= offset)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+/* Decodes the next row, in this block or the next, unless it begins after the offset `limit`. */
+static bool decode_next_location(ju_location_view *view, uint32_t limit) {
+    if (ju_decode_source_row(&view->decoder, limit))
+        return true;
+    uint32_t next = view->block + 1;
+    if (next >= view->table.header.block_count || view->table.blocks[next].offset > limit)
+        return false;
+    view->decoder = ju_open_source_block(&view->table, ++view->block);
+    return ju_decode_source_row(&view->decoder, limit);
 }
 
-ju_line_view ju_view_lines(const ju_record *record) {
+ju_location_view ju_view_locations(const ju_record *record) {
     const ju_detail *detail = JU_LOAD(record->detail);
-    if (!detail)
-        return (ju_line_view){0};
-    ju_span file = detail->lists[JU_LIST_FILE];
-    ju_span all = detail->lists[JU_LIST_LINES];
-    const ju_line *lines = JU_SPAN_ITEMS(detail, all, ju_line);
-    uint32_t base = ju_fragment_offset(detail, ju_fragment_number(record));
-    size_t first = count_lines_up_to(lines, all.count, base);
-    first -= first > 0;
-    size_t end = count_lines_up_to(lines, all.count, (uint64_t)base + JU_LOAD(record->size) - 1);
-    return (ju_line_view){.file = file.count ? JU_SPAN_ITEMS(detail, file, char) : "jit",
-                          .lines = lines + first,
-                          .count = end - first,
-                          .base = base};
+    ju_location_view view = {.table = ju_source_table_of(detail)};
+    if (!view.table.header.block_count)
+        return view;
+    view.first = ju_fragment_offset(detail, ju_fragment_number(record));
+    uint64_t last = (uint64_t)view.first + JU_LOAD(record->size) - 1;
+    view.last = last < UINT32_MAX ? (uint32_t)last : UINT32_MAX;
+    view.block = ju_find_source_block(&view.table, view.first);
+    view.decoder = ju_open_source_block(&view.table, view.block);
+    while (decode_next_location(&view, view.first))
+        view.is_pending = true;
+    return view;
+}
+
+bool ju_next_location(ju_location_view *view) {
+    if (!view->is_pending && !decode_next_location(view, view->last))
+        return false;
+    view->is_pending = false;
+    view->offset = view->decoder.offset > view->first ? view->decoder.offset - view->first : 0;
+    view->place = view->decoder.place;
+    return true;
 }

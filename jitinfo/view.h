@@ -18,20 +18,29 @@ void ju_put_one_line(ju_writer *out, const char *text);
  * without a CFA. Tools must not be given such rules. */
 ju_status ju_view_frame(const ju_record *record, ju_writer *programs, ju_fde *frame);
 
-/* The line entries that apply to one fragment. */
-typedef struct ju_line_view {
-    const char *file;
-    const ju_line *lines;
-    size_t count;
-    uint32_t base; /* the fragment's offset in its function */
-} ju_line_view;
+/* Goes through the source locations that apply to one fragment, by ascending offset. */
+typedef struct ju_location_view {
+    ju_source_table table;
+    uint32_t offset; /* of the current location, from the fragment's start */
+    ju_source_place place;
 
-ju_line_view ju_view_lines(const ju_record *record);
+    uint32_t first; /* the offsets in the function of the fragment's first and last bytes */
+    uint32_t last;
+    uint32_t block;
+    ju_row_decoder decoder;
+    bool is_pending; /* the decoder is at a location that has not been given yet */
+} ju_location_view;
 
-/* An entry's offset from the fragment's start. The first may have begun in an earlier fragment. */
-static inline uint32_t ju_line_offset(const ju_line_view *view, size_t index) {
-    uint32_t offset = view->lines[index].offset;
-    return offset > view->base ? offset - view->base : 0;
+/* The view is before the first location, which may have begun in an earlier fragment. */
+ju_location_view ju_view_locations(const ju_record *record);
+
+/* Moves on to the next location. False after the last. */
+bool ju_next_location(ju_location_view *view);
+
+/* The name that tools are given for a file, which is never empty. */
+static inline const char *ju_view_file(const ju_source_table *table, uint32_t number) {
+    const char *file = ju_source_text_at(table, number);
+    return *file ? file : "jit";
 }
 
 #endif

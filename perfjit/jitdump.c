@@ -124,14 +124,18 @@ static void put_dump_line(ju_writer *out, uintptr_t address, uint32_t line, cons
     ju_put_string(out, file);
 }
 
+/* The format has no inlined calls, so inlined code is listed under its own file and line. */
 static ju_status put_dump_lines(ju_writer *out, const dump_piece *piece) {
     uint64_t count = 0;
-    EACH_FRAGMENT (record, piece)
-        count += ju_view_lines(record).count;
+    uint64_t size = 0;
+    EACH_FRAGMENT (record, piece) {
+        ju_location_view view = ju_view_locations(record);
+        for (; size <= JITDUMP_LARGEST_PIECE && ju_next_location(&view); count++)
+            size += JITDUMP_LINE_SIZE + strlen(ju_view_file(&view.table, view.place.file));
+    }
     if (!count)
         return JU_OK;
-    const char *file = ju_view_lines(piece->first).file;
-    if (count * (JITDUMP_LINE_SIZE + strlen(file)) > JITDUMP_LARGEST_PIECE)
+    if (size > JITDUMP_LARGEST_PIECE)
         return ju_fail(JU_ERR_LIMIT, "the lines of \"%.80s\" would take over 1 GiB of a jitdump",
                        JU_LOAD(piece->first->name));
 
@@ -139,11 +143,12 @@ static ju_status put_dump_lines(ju_writer *out, const dump_piece *piece) {
     ju_put_uint(out, piece->start, 8);
     ju_put_uint(out, count + 1, 8);
     uint32_t line = 0;
+    const char *file = "";
     EACH_FRAGMENT (record, piece) {
-        ju_line_view view = ju_view_lines(record);
-        for (size_t i = 0; i < view.count; i++) {
-            line = view.lines[i].line;
-            put_dump_line(out, JU_LOAD(record->start) + ju_line_offset(&view, i), line, file);
+        for (ju_location_view view = ju_view_locations(record); ju_next_location(&view);) {
+            line = view.place.line;
+            file = ju_view_file(&view.table, view.place.file);
+            put_dump_line(out, JU_LOAD(record->start) + view.offset, line, file);
         }
     }
     /* Without an entry at the end of the code, perf gives the last line no length. */

@@ -7,6 +7,7 @@ ju_core_sources(
     remote.c
     root.c
     sample.c
+    source.c
     symbol.c
     table.c
 )

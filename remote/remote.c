@@ -55,6 +55,7 @@ void ju_remote_free(ju_remote *remote) {
     ju_writer_free(&remote->running);
     ju_writer_free(&remote->frame);
     ju_writer_free(&remote->detail);
+    ju_writer_free(&remote->source_texts);
     ju_free(remote, sizeof *remote);
 }
 

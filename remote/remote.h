@@ -59,6 +59,8 @@ struct ju_remote {
     ju_writer frame;
     ju_writer detail;
 
+    ju_writer source_texts; /* what the latest ju_remote_source_frames point to */
+
     /* Cached blocks of the target's memory. A visit is a span in which the target is taken not to
      * run, usually one public call, and a block is valid only in the visit that read it. */
     uint64_t visit;
@@ -113,6 +115,11 @@ bool ju_remote_is_executable(ju_remote *remote, uint64_t address);
 
 ju_status ju_keep_root(ju_remote *remote, uint64_t address);
 ju_status ju_search_roots(ju_remote *remote, uint64_t address, ju_remote_function *function);
+
+/* Begins a visit, and gives the addresses of the function's name and detail, if it is still
+ * registered. `*detail` is 0, and `head` empty, if it has none. */
+ju_status ju_revisit_name_and_detail(ju_remote *remote, const ju_remote_function *function,
+                                     uint64_t *name, uint64_t *detail, ju_detail *head);
 
 /* All of `code` but the FDE, whose address it gives. */
 ju_status ju_describe_remote_function(ju_remote *remote, const ju_remote_function *function,

@@ -89,11 +89,6 @@ static ju_status iterate_roots(ju_remote *remote, root_task *task, void *context
 
 /* ---- Details ---- */
 
-static bool span_fits(const ju_detail *head, ju_span span, size_t item_size, size_t alignment) {
-    return span.offset % alignment == 0 &&
-           span.offset + (uint64_t)span.count * item_size <= head->size;
-}
-
 /* `*address` is 0, and `head` empty, if the record has none. */
 static ju_status read_detail_head(ju_remote *remote, const ju_found_root *root, uint64_t record,
                                   uint64_t *address, ju_detail *head) {
@@ -103,10 +98,10 @@ static ju_status read_detail_head(ju_remote *remote, const ju_found_root *root, 
     if (!*address || (status = ju_remote_read(remote, *address, head, sizeof *head)))
         return status;
     bool is_sound = head->size >= sizeof *head &&
-                    span_fits(head, head->index_nodes, sizeof(ju_span), sizeof(uint32_t)) &&
-                    span_fits(head, head->lists[JU_LIST_CLAUSES], sizeof(ju_clause), 8) &&
-                    span_fits(head, head->lists[JU_LIST_VALUES], sizeof(ju_value_location), 1) &&
-                    span_fits(head, head->fragments, sizeof(uint32_t), 1);
+                    ju_span_fits(head, head->index_nodes, sizeof(ju_span), sizeof(uint32_t)) &&
+                    ju_span_fits(head, head->lists[JU_LIST_CLAUSES], sizeof(ju_clause), 8) &&
+                    ju_span_fits(head, head->lists[JU_LIST_VALUES], sizeof(ju_value_location), 1) &&
+                    ju_span_fits(head, head->fragments, sizeof(uint32_t), 1);
     return is_sound ? JU_OK : broken_target("list of clauses and fragments", *address);
 }
 
@@ -292,6 +287,16 @@ static ju_status revisit_detail(ju_remote *remote, const ju_remote_function *fun
     ju_found_root *root;
     ju_status status = revisit_function(remote, function, &root);
     return status ? status : read_detail_head(remote, root, function->internal, address, head);
+}
+
+ju_status ju_revisit_name_and_detail(ju_remote *remote, const ju_remote_function *function,
+                                     uint64_t *name, uint64_t *detail, ju_detail *head) {
+    ju_status status = revisit_detail(remote, function, detail, head);
+    if (status)
+        return status;
+    const ju_found_root *root = known_root(remote, function->root);
+    *name = ju_remote_word(remote, function->internal + root->head.record_name, &status);
+    return status;
 }
 
 ju_status ju_remote_find_clauses(ju_remote *remote, const ju_remote_function *function,

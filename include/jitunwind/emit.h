@@ -173,7 +173,9 @@ JU_API void ju_set_pushes_transitions(ju_builder *builder);
 /* Where ranges of one key overlap, the first added wins. */
 JU_API void ju_add_value_location(ju_builder *builder, const ju_value_location *location);
 
-/* For debuggers and perf: the code from `offset` up to the next entry is this line. Any order. */
+/* The code from `offset` up to the next entry is this line, of the file that was set last. Lines
+ * may come in any order, and those added before the first file belong to it. source.h has columns
+ * and inlined calls. */
 JU_API void ju_set_source_file(ju_builder *builder, const char *path);
 JU_API void ju_add_line(ju_builder *builder, size_t offset, uint32_t line);
 

@@ -14,6 +14,7 @@
 #include "remote.h"
 #include "runtime.h"
 #include "snapshot.h"
+#include "source.h"
 #include "suspend.h"
 #include "symbol.h"
 #include "throw.h"

@@ -6,6 +6,7 @@ ju_core_sources(
     other_list.c
     list.c
     image_set.c
+    inlined_calls.c
     debug_info.c
     debugger.c
     image.c

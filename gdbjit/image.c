@@ -16,7 +16,16 @@ typedef ElfW(Sym) image_symbol;
 
 /* These are section numbers. The code's sections start at PART_CODE, and have addresses but no
  * contents. */
-enum { PART_STRINGS = 1, PART_SYMBOLS, PART_FRAMES, PART_ABBREV, PART_INFO, PART_LINE, PART_CODE };
+enum {
+    PART_STRINGS = 1,
+    PART_SYMBOLS,
+    PART_FRAMES,
+    PART_ABBREV,
+    PART_INFO,
+    PART_LINE,
+    PART_RANGES,
+    PART_CODE
+};
 
 static const char *const part_names[PART_CODE + 1] = {
     "",
@@ -26,6 +35,7 @@ static const char *const part_names[PART_CODE + 1] = {
     [PART_ABBREV] = ".debug_abbrev",
     [PART_INFO] = ".debug_info",
     [PART_LINE] = ".debug_line",
+    [PART_RANGES] = ".debug_ranges",
     [PART_CODE] = ".text",
 };
 
@@ -38,6 +48,7 @@ typedef struct image_draft {
     ju_writer members;
     ju_writer ranges;
     uint32_t section_count;
+    size_t first_in_unit; /* a member's index */
     ju_image_member last;
 } image_draft;
 
@@ -81,6 +92,15 @@ static uint32_t draft_fde(image_draft *draft, const ju_record *record) {
     return status ? 0 : (uint32_t)ju_encoder_add(&draft->frames, &frame);
 }
 
+/* Ends the open compilation unit, if there is one. Only now is it known where its lines are. */
+static void close_draft_unit(image_draft *draft) {
+    if (!draft->dwarf.file)
+        return;
+    uint32_t program = ju_close_unit(&draft->dwarf);
+    for (size_t i = draft->first_in_unit; i < JU_ITEM_COUNT(draft->members, ju_image_member); i++)
+        JU_ITEMS(draft->members, ju_image_member)[i].dwarf.line += program;
+}
+
 static void draft_member(image_draft *draft, const ju_record *record) {
     ju_image_member member = {.record = record,
                               .start = JU_LOAD(record->start),
@@ -88,28 +108,30 @@ static void draft_member(image_draft *draft, const ju_record *record) {
                               .section = draft->last.section,
                               .unit = draft->last.unit};
     if (!draft->last.record || !can_share_section(draft->last.record, member.start)) {
-        ju_close_unit(&draft->dwarf);
+        close_draft_unit(draft);
         member.section = open_range(draft, draft->section_count++);
     }
     draft_symbol(draft, record);
 
-    ju_location_view view = ju_view_locations(record);
-    const char *file = ju_next_location(&view) ? ju_view_file(&view.table, view.place.file) : NULL;
-    if (draft->dwarf.file && (!file || strcmp(file, draft->dwarf.file) != 0))
-        ju_close_unit(&draft->dwarf);
-    if (file) {
-        if (!draft->dwarf.file)
-            member.unit = open_range(draft, ju_open_unit(&draft->dwarf, file));
-        member.dwarf = ju_put_subprogram(&draft->dwarf, record);
+    const char *file = ju_file_of_unit(record);
+    if (file != draft->dwarf.file)
+        close_draft_unit(draft);
+    if (file && !draft->dwarf.file) {
+        draft->first_in_unit = JU_ITEM_COUNT(draft->members, ju_image_member);
+        member.unit = open_range(draft, ju_open_unit(&draft->dwarf, file));
     }
+    if (file)
+        member.dwarf = ju_put_subprogram(&draft->dwarf, record);
     ju_put_bytes(&draft->members, &member, sizeof member);
     draft->last = member;
 }
 
 static void draft_image(image_draft *draft, const ju_record *const *records, size_t count) {
     ju_writer *parts = draft->parts;
-    draft->dwarf = (ju_debug_info){
-        .abbrev = &parts[PART_ABBREV], .info = &parts[PART_INFO], .line = &parts[PART_LINE]};
+    draft->dwarf = (ju_debug_info){.abbrev = &parts[PART_ABBREV],
+                                   .info = &parts[PART_INFO],
+                                   .line = &parts[PART_LINE],
+                                   .ranges = &parts[PART_RANGES]};
     draft->section_count = PART_CODE;
     for (size_t part = 0; part <= PART_CODE; part++) {
         draft->names[part] = (uint32_t)parts[PART_STRINGS].size;
@@ -118,7 +140,7 @@ static void draft_image(image_draft *draft, const ju_record *const *records, siz
     ju_put_bytes(&parts[PART_SYMBOLS], &(image_symbol){0}, sizeof(image_symbol));
     for (size_t i = 0; i < count; i++)
         draft_member(draft, records[i]);
-    ju_close_unit(&draft->dwarf);
+    close_draft_unit(draft);
     ju_put_uint(&draft->frames.bytes, 0, 4);
     parts[PART_FRAMES] = draft->frames.bytes;
     draft->frames.bytes = (ju_writer){0};
@@ -128,6 +150,7 @@ static void free_draft(image_draft *draft) {
     for (size_t part = 0; part < PART_CODE; part++)
         ju_writer_free(&draft->parts[part]);
     ju_encoder_clear(&draft->frames);
+    ju_free_debug_info(&draft->dwarf);
     ju_writer_free(&draft->programs);
     ju_writer_free(&draft->members);
     ju_writer_free(&draft->ranges);
@@ -215,7 +238,8 @@ static void fit_ranges(ju_image *image, const ju_image_member *member) {
     if (member->dwarf.line_size) {
         ju_image_range *unit = &image->ranges[member->unit];
         bounds = trim_range(image, unit);
-        memcpy(part_of(image, PART_INFO) + unit->offset, &bounds, sizeof bounds);
+        uintptr_t pair[2] = {bounds.start, bounds.start + bounds.size};
+        memcpy(part_of(image, PART_RANGES) + unit->offset, pair, sizeof pair);
     }
 }
 

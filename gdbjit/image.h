@@ -24,7 +24,7 @@ typedef struct ju_image_member {
 typedef struct ju_image_range {
     uint32_t first;
     uint32_t end;
-    uint32_t offset; /* a section's number, or where a unit's address is in .debug_info */
+    uint32_t offset; /* a section's number, or where a unit's range is in .debug_ranges */
 } ju_image_range;
 
 /* Each member may need a section, and ELF numbers those in 16 bits. */

@@ -81,3 +81,8 @@ bool ju_next_location(ju_location_view *view) {
     view->place = view->decoder.place;
     return true;
 }
+
+const char *ju_view_file(const ju_source_table *table, uint32_t number) {
+    const char *file = ju_source_text_at(table, number);
+    return *file ? file : "jit";
+}

@@ -37,10 +37,7 @@ ju_location_view ju_view_locations(const ju_record *record);
 /* Moves on to the next location. False after the last. */
 bool ju_next_location(ju_location_view *view);
 
-/* The name that tools are given for a file, which is never empty. */
-static inline const char *ju_view_file(const ju_source_table *table, uint32_t number) {
-    const char *file = ju_source_text_at(table, number);
-    return *file ? file : "jit";
-}
+/* The name that tools are given for a file. It is never empty, and one file has one address. */
+const char *ju_view_file(const ju_source_table *table, uint32_t number);
 
 #endif

@@ -1,6 +1,7 @@
 /* The program that debuggers_test.py drives. Its argument names a scenario. Each calls checkpoint()
  * where there is something to see. */
 #include "jitunwind/memory.h"
+#include "jitunwind/source.h"
 #include "jitunwind/tools.h"
 #include "tests/support/gen.h"
 
@@ -126,6 +127,51 @@ static void fragments(void) {
     run(gen_register(g, &arena, "whole"));
 }
 
+static void locate(const char *file, uint32_t line, ju_inline_site site) {
+    ju_add_location(g->builder, g->size,
+                    &(ju_source_location){.file = file, .line = line, .column = 7, .site = site});
+    gen_nop(g);
+}
+
+/* Calls checkpoint from `leaf`, which is inlined in `helper`, whose code is in two pieces. Then
+ * calls it again from a second, direct copy of `leaf`. */
+static gen_function compile_with_inlining(const char *name, const char *leaf, uint32_t line) {
+    ju_set_source_file(g->builder, "script.toy");
+    ju_inline_site helper = ju_add_inlined_call(
+        g->builder, "helper", NULL, &(ju_source_location){.line = line + 2, .column = 3});
+    ju_inline_site nested = ju_add_inlined_call(
+        g->builder, leaf, NULL,
+        &(ju_source_location){.file = "helper.toy", .line = 12, .column = 5, .site = helper});
+    ju_inline_site direct =
+        ju_add_inlined_call(g->builder, leaf, NULL, &(ju_source_location){.line = line + 4});
+    locate(NULL, line, 0);
+    gen_prologue(g, (gen_frame){.size = 208, .saved = GEN_ALL});
+    locate(NULL, line + 1, 0);
+    locate("helper.toy", 10, helper);
+    locate(NULL, line + 3, 0);
+    locate("helper.toy", 11, helper);
+    for (ju_inline_site site = nested; site <= direct; site++) {
+        locate("leaf.toy", 20, site);
+        locate("leaf.toy", 21, site);
+        gen_call1(g, gen_pointer(checkpoint), gen_argument(0));
+        locate(NULL, line + 3, 0);
+    }
+    gen_return(g, gen_result());
+    return gen_register(g, &arena, name);
+}
+
+static void inlining(void) {
+    run(compile_with_inlining("host", "leaf", 30));
+}
+
+/* The first function of a compilation unit is erased, and the second stays. */
+static void inlining_removed(void) {
+    ju_handle gone = compile_with_inlining("gone", "lost", 50).handle;
+    gen_function stays = compile_with_inlining("host", "leaf", 30);
+    require(ju_deregister(gone) == JU_OK);
+    run(stays);
+}
+
 static void odd_name(void) {
     run(compile("two\nlines \"caf\xc3\xa9\"", (uintptr_t)checkpoint, "my script.toy", 1));
 }
@@ -227,7 +273,7 @@ int main(int argc, char **argv) {
         {"move", move},           {"fragments", fragments}, {"odd_name", odd_name},
         {"foreign", foreign},     {"many", many},           {"wait_inside", wait_inside},
         {"locked", locked},       {"two_jits", two_jits},   {"plugin_jit", plugin_jit},
-        {"name_only", name_only},
+        {"name_only", name_only}, {"inlining", inlining},   {"inlining_removed", inlining_removed},
     };
     require(ju_set_allocator(&(ju_allocator){.allocate = allocate, .release = release}) == JU_OK);
     arena = gen_arena_new(1 << 22, 0);

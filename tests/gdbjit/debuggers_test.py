@@ -16,6 +16,8 @@ TIMEOUT_SECONDS = 120
 EMULATOR = os.environ.get("JU_TEST_EMULATOR", "")
 GDB_PROGRAM = os.environ.get("JU_TEST_GDB", "gdb")
 THREE = ["inner library.toy:12", "middle script.toy:22", "outer script.toy:32"]
+NESTED = ["leaf leaf.toy:21", "helper helper.toy:12", "host script.toy:32"]
+DIRECT = ["leaf leaf.toy:21", "host script.toy:34"]
 
 
 def environment(tools: str) -> dict[str, str]:
@@ -83,7 +85,9 @@ class LldbDialect(Debugger):
 
     def traces(self, output: str) -> list[list[str]]:
         # Each stop prints its innermost frame too, without the mark of a backtrace.
-        return super().traces(re.sub(r"(?m)^    frame #0.*$", "", output))
+        output = re.sub(r"(?m)^    frame #0.*$", "", output)
+        # Unlike gdb, it shows columns, and names an inlined frame's host too.
+        return super().traces(re.sub(r"(?m)(?<=`)\w+ \[inlined\] |(?<=\d):\d+$", "", output))
 
 
 GDB = GdbDialect()
@@ -157,6 +161,33 @@ class Gdb(Checks):
     def test_fragments_have_their_own_names_and_lines(self) -> None:
         expected = ["whole.part1 script.toy:9", "whole script.toy:5"]
         self.assert_traces(self.at_checkpoint("fragments"), expected)
+
+    def test_inlined_calls_are_frames(self) -> None:
+        output = self.debugger.run("inlining", ["b checkpoint", "run", "bt", "c", "bt"])
+        self.assert_traces(output, NESTED, DIRECT)
+        if self.debugger is LLDB:
+            self.assertRegex(output, r"leaf.toy:21:7\n.*helper.toy:12:5\n.*script.toy:32:3\n")
+
+    def test_breakpoint_by_line_stops_in_each_inlined_copy(self) -> None:
+        output = self.debugger.run("inlining", ["b leaf.toy:21", "run", "bt", "c", "bt"])
+        self.assert_traces(output, NESTED, DIRECT)
+
+    def test_breakpoint_by_name_stops_in_each_inlined_copy(self) -> None:
+        output = self.debugger.run("inlining", ["b leaf", "run", "bt", "c", "bt"])
+        entry = "leaf leaf.toy:20"
+        self.assert_traces(output, [entry, *NESTED[1:]], [entry, *DIRECT[1:]])
+
+    def test_code_between_the_pieces_of_an_inlined_call_is_outside_it(self) -> None:
+        commands = ["b helper", "run", "bt", "b script.toy:33", "c", "bt"]
+        traces = self.debugger.traces(self.debugger.run("inlining", commands))
+        self.assertEqual(traces[0][:2], ["helper helper.toy:10", "host script.toy:32"])
+        self.assertEqual(traces[1][0], "host script.toy:33")
+
+    def test_inlined_calls_go_with_their_function(self) -> None:
+        commands = ["b checkpoint", "run", "bt", "b lost"]
+        output = self.debugger.run("inlining_removed", commands)
+        self.assert_traces(output, NESTED)
+        self.assertRegex(output, r"Breakpoint 2\b.*pending")
 
     def test_backtrace_ends_at_a_function_that_has_only_a_name(self) -> None:
         output = self.at_checkpoint("name_only")
@@ -338,14 +369,14 @@ class UnmodifiedJits(Checks):
 class Emulated(Checks):
     """Another CPU, through the emulator's stub. Nothing traces the process, so it must be asked."""
 
-    def session(self, tools: str, commands: list[str]) -> str:
+    def session(self, tools: str, commands: list[str], scenario: str = "removal") -> str:
         # qemu's stub does not tell gdb how to strip signatures from native return addresses.
         emulator = shlex.split(EMULATOR.replace("pauth-impdef=on", "pauth=off"))
         sysroot = emulator[emulator.index("-L") + 1]
         libraries = Path.cwd().parent.parent
         with tempfile.TemporaryDirectory() as folder:
             socket = Path(folder, "stub")
-            words = [*emulator, "-g", str(socket), "./debuggee", "removal"]
+            words = [*emulator, "-g", str(socket), "./debuggee", scenario]
             with subprocess.Popen(words, env=environment(tools)) as process:
                 try:
                     while not socket.exists() and process.poll() is None:
@@ -358,6 +389,10 @@ class Emulated(Checks):
 
     def test_control_with_publishing_off(self) -> None:
         self.assert_blind(self.session("", ["b checkpoint", "c", "bt 20"]))
+
+    def test_inlined_calls_are_frames(self) -> None:
+        output = self.session("gdb", ["b checkpoint", "c", "bt", "c", "bt"], "inlining")
+        self.assert_traces(output, NESTED, DIRECT)
 
     def test_breakpoints_frames_and_removal(self) -> None:
         output = self.session("gdb", ["tb script.toy:22", "b checkpoint", *["c", "bt"] * 4])

@@ -61,7 +61,10 @@ static void add_to(ju_batch *to, ju_builder *from, size_t slot) {
     snprintf(name, sizeof name, "f%zu", slot);
     if (slot % 5) {
         ju_set_source_file(from, slot % 7 ? "one.toy" : "other.toy");
-        ju_add_line(from, 0, (uint32_t)slot);
+        ju_source_location place = {.line = (uint32_t)slot};
+        if (slot % 2)
+            place.site = ju_add_inlined_call(from, "inlined", NULL, &place);
+        ju_add_location(from, 0, &place);
     }
     ju_batch_add(to, from, name, address_of(slot), slot % 3 ? SIZE : STRIDE);
 }

@@ -21,4 +21,7 @@ endif()
 if(CMAKE_CXX_COMPILER_LOADED AND TARGET jitunwind::orc AND TARGET ju_llvm_19)
     ju_add_example(orc_throw orc_throw.cpp)
     target_link_libraries(orc_throw PRIVATE jitunwind::orc ju_llvm_19)
+    ju_add_example(orc_jitlink orc_jitlink.cpp)
+    target_link_libraries(orc_jitlink PRIVATE jitunwind::orc ju_llvm_19)
+    target_compile_options(orc_jitlink PRIVATE -O0 -g1) # LLVM's headers are slow to compile.
 endif()

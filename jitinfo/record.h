@@ -27,15 +27,16 @@ enum { JU_INDEX_BITS = 27, JU_CHUNK_BITS = 9, JU_CHUNK_RECORDS = 1 << JU_CHUNK_B
 
 enum {
     JU_RECORD_KIND_MASK = 3,
-    JU_RECORD_HEAD = 1 << 2,       /* the first of its batch: its id is the handle */
-    JU_RECORD_FOREIGN = 1 << 3,    /* from the accelerator; `fde` is borrowed */
-    JU_RECORD_INDEX_ONLY = 1 << 4, /* not given to the system unwinders */
-    JU_RECORD_DISPATCHED = 1 << 5, /* our personality and dispatcher run its clauses */
-    JU_RECORD_MOVING = 1 << 6,     /* new code may overlap it for now */
-    JU_RECORD_CALLED = 1 << 12,    /* a fragment that begins a funclet */
-    JU_RECORD_PADDED = 1 << 13,    /* JU_BATCH_PADDED */
-    JU_RECORD_NO_RULES = 1 << 15,  /* ju_set_no_rules: its FDE only stops other unwinders */
-    JU_RECORD_FRAGMENT_SHIFT = 16  /* the fragment's number is above this */
+    JU_RECORD_HEAD = 1 << 2,         /* the first of its batch: its id is the handle */
+    JU_RECORD_FOREIGN = 1 << 3,      /* from the accelerator; `fde` is borrowed */
+    JU_RECORD_INDEX_ONLY = 1 << 4,   /* not given to the system unwinders */
+    JU_RECORD_DISPATCHED = 1 << 5,   /* our personality and dispatcher run its clauses */
+    JU_RECORD_MOVING = 1 << 6,       /* new code may overlap it for now */
+    JU_RECORD_CALLED = 1 << 12,      /* a fragment that begins a funclet */
+    JU_RECORD_PADDED = 1 << 13,      /* JU_BATCH_PADDED */
+    JU_RECORD_PERF_PADDED = 1 << 14, /* JU_BATCH_PERF_PADDED */
+    JU_RECORD_NO_RULES = 1 << 15,    /* ju_set_no_rules: its FDE only stops other unwinders */
+    JU_RECORD_FRAGMENT_SHIFT = 16    /* the fragment's number is above this */
 };
 
 typedef struct ju_record {

@@ -25,6 +25,7 @@ enum {
     JITDUMP_HEADER_SIZE = 40,
     JITDUMP_LARGEST_PIECE = 1 << 30, /* of code, and of lines: sizes and distances have 32 bits */
     JITDUMP_LINE_SIZE = 16,          /* without the file's name */
+    JITDUMP_MOST_FILLER = 32 << 20,  /* in one run */
     JITDUMP_ALIGNMENT = 8,
     JITDUMP_POINTERS = DW_EH_PE_pcrel | DW_EH_PE_sdata4
 };
@@ -42,6 +43,8 @@ typedef struct dump_piece {
     uintptr_t start;
     size_t size;
     uint64_t time;
+    size_t rules_size; /* These two are set only for a piece of a run: see write_dump_run. */
+    size_t filler;     /* the zeros that come before its rules */
 } dump_piece;
 
 #define EACH_FRAGMENT(record, piece)                                                               \
@@ -53,6 +56,7 @@ typedef struct dump_buffers {
     ju_writer unwind;
     ju_writer programs;
     ju_writer search_table; /* int32_t pairs: a fragment's offset, and its FDE's */
+    ju_writer run;          /* dump_piece */
 } dump_buffers;
 
 static uint64_t jitdump_time(void) {
@@ -197,19 +201,22 @@ static size_t encode_dump_unwind(dump_buffers *buffers, const dump_piece *piece,
 static void put_dump_unwind(dump_buffers *buffers, const dump_piece *piece) {
     ju_writer *out = &buffers->records;
     size_t distance = ju_align_up(piece->size, JITDUMP_ALIGNMENT);
-    size_t header_size = encode_dump_unwind(buffers, piece, distance);
-    size_t size = buffers->unwind.size;
+    size_t header_size = encode_dump_unwind(buffers, piece, distance + piece->filler);
+    size_t size = piece->filler + buffers->unwind.size;
     uintptr_t end = piece->start + piece->size;
     size_t claimed = distance - piece->size + size;
     out->failed |= buffers->unwind.failed;
     if (!header_size || out->failed || size > JITDUMP_LARGEST_PIECE / 2 ||
-        claimed > UINTPTR_MAX - end || ju_table_overlap(end, claimed))
+        claimed > UINTPTR_MAX - end || (!piece->filler && ju_table_overlap(end, claimed)))
         return;
     size_t start = begin_dump_record(out, JIT_CODE_UNWINDING_INFO, piece);
     ju_put_uint(out, size, 8);
     ju_put_uint(out, header_size, 8);
     ju_put_uint(out, size, 8); /* how much of it counts as mapped */
-    ju_put_bytes(out, buffers->unwind.bytes, size);
+    void *filler = piece->filler ? ju_put_space(out, piece->filler) : NULL;
+    if (filler)
+        memset(filler, 0, piece->filler);
+    ju_put_bytes(out, buffers->unwind.bytes, buffers->unwind.size);
     ju_put_padding(out, start, JITDUMP_ALIGNMENT);
     end_dump_record(out, start, 0);
 }
@@ -220,6 +227,13 @@ size_t ju_jitdump_padding(const ju_builder *builder) {
     size_t each = CIE + builder->frame.cie.program.size + FDE + TABLE_ENTRY;
     return JITDUMP_ALIGNMENT - 1 + ju_fragment_count(builder) * each + builder->program.size +
            TERMINATOR + TABLE_HEADER;
+}
+
+size_t ju_jitdump_section_padding(size_t fde_bytes) {
+    /* An FDE has at least 16 bytes. Its rules take at most 100 bytes more than its program and its
+     * CIE's, which leaves 28 for the CIE's. Compilers write fewer than 10. */
+    enum { GROWTH = 8 };
+    return fde_bytes > SIZE_MAX / GROWTH ? SIZE_MAX : fde_bytes * GROWTH;
 }
 
 static ju_status write_dump_piece(dump_buffers *buffers, const dump_piece *piece) {
@@ -246,8 +260,7 @@ static ju_status write_dump_piece(dump_buffers *buffers, const dump_piece *piece
 }
 
 static dump_piece piece_from(const ju_record *first) {
-    dump_piece piece = {
-        .first = first, .end = first, .start = JU_LOAD(first->start), .time = jitdump_time()};
+    dump_piece piece = {.first = first, .end = first, .start = JU_LOAD(first->start)};
     do {
         piece.size += JU_LOAD(piece.end->size);
         piece.end = ju_record_at(piece.end->next);
@@ -256,17 +269,79 @@ static dump_piece piece_from(const ju_record *first) {
     return piece;
 }
 
+/* The room that a piece's rules need in a run. perf reads them as aligned words, which must not
+ * reach into another piece's. */
+static size_t room_for_rules(const dump_piece *piece) {
+    return ju_align_up(piece->rules_size, JITDUMP_ALIGNMENT) + JITDUMP_ALIGNMENT;
+}
+
+/* Lists the pieces from `*next` on for as long as each starts where the rules of those before it
+ * would have to go. Only a JU_BATCH_PERF_PADDED batch has runs of more than one. */
+static void collect_dump_run(dump_buffers *buffers, const ju_record **next) {
+    bool is_padded = JU_LOAD((*next)->flags) & JU_RECORD_PERF_PADDED;
+    size_t room = JITDUMP_ALIGNMENT;
+    dump_piece piece;
+    ju_writer_clear(&buffers->run);
+    do {
+        piece = piece_from(*next);
+        if (is_padded && encode_dump_unwind(buffers, &piece, 0))
+            piece.rules_size = buffers->unwind.size;
+        room += room_for_rules(&piece);
+        ju_put_bytes(&buffers->run, &piece, sizeof piece);
+        *next = piece.end;
+    } while (is_padded && *next && JU_LOAD((*next)->start) - (piece.start + piece.size) < room);
+}
+
+/* Chooses each piece's filler so that its rules lie beyond those of the pieces after it. The filler
+ * grows with the square of the run's length, so past a limit the first pieces get no rules. */
+static void place_run_rules(dump_piece *pieces, size_t count) {
+    const dump_piece *last = &pieces[count - 1];
+    uintptr_t end = last->start + last->size;
+    uintptr_t taken = last->start + ju_align_up(last->size, JITDUMP_ALIGNMENT) + last->rules_size;
+    size_t total = 0;
+    for (size_t i = count - 1; i-- > 0;) {
+        dump_piece *piece = &pieces[i];
+        uintptr_t rules = piece->start + ju_align_up(piece->size, JITDUMP_ALIGNMENT);
+        size_t filler = ju_align_up(taken + JITDUMP_ALIGNMENT - rules, JITDUMP_ALIGNMENT);
+        taken = rules + filler + piece->rules_size;
+        total += filler;
+        if (total > JITDUMP_MOST_FILLER || taken < end || ju_table_overlap(end, taken - end))
+            return;
+        piece->filler = filler;
+    }
+}
+
+/* A compiler's functions touch, so their rules must all go after the last of them. Each load
+ * therefore reaches over the later functions and their rules. When perf then meets the later loads,
+ * it cuts them out of the middle of the earlier ones, which keep their code and their rules:
+ *
+ *     code 1 | code 2 | code 3 | rules 3 | rules 2 | rules 1 */
+static ju_status write_dump_run(dump_buffers *buffers) {
+    if (buffers->run.failed)
+        return ju_fail_memory();
+    dump_piece *pieces = JU_ITEMS(buffers->run, dump_piece);
+    size_t count = JU_ITEM_COUNT(buffers->run, dump_piece);
+    place_run_rules(pieces, count);
+    ju_status status = JU_OK;
+    for (size_t i = 0; i < count && (!status || status == JU_ERR_LIMIT); i++) {
+        pieces[i].time = jitdump_time();
+        ju_status result = write_dump_piece(buffers, &pieces[i]);
+        status = result ? result : status;
+    }
+    return status;
+}
+
 ju_status ju_write_jitdump(uint32_t first) {
     dump_buffers buffers = {0};
     ju_status status = JU_OK;
     /* A piece that is too large does not hold up the others. */
     for (const ju_record *next = ju_record_at(first);
          next && (!status || status == JU_ERR_LIMIT);) {
-        dump_piece piece = piece_from(next);
-        ju_status result = write_dump_piece(&buffers, &piece);
+        collect_dump_run(&buffers, &next);
+        ju_status result = write_dump_run(&buffers);
         status = result ? result : status;
-        next = piece.end;
     }
+    ju_writer_free(&buffers.run);
     ju_writer_free(&buffers.records);
     ju_writer_free(&buffers.unwind);
     ju_writer_free(&buffers.programs);

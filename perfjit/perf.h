@@ -19,4 +19,7 @@ void ju_close_jitdump(void);
  * builder's function. It needs no lock. */
 size_t ju_jitdump_padding(const ju_builder *builder);
 
+/* The same for all the functions of a JU_BATCH_PERF_PADDED section, whose FDEs have this size. */
+size_t ju_jitdump_section_padding(size_t fde_bytes);
+
 #endif

@@ -1,21 +1,33 @@
-/* Compilers' unwind data, described to a builder like any other function. */
+/* Imports a compiler's unwind data. Each FDE is loaded into a builder, and the call sites of its
+ * LSDA are added as clauses. From there on it is treated like a function that a JIT described
+ * itself. */
 #include "jitunwind/import.h"
 
 #include "dwarf/borrowed.h"
 #include "emit/builder.h"
+#include "jitunwind/tools.h"
 #include "os/probe.h"
+#include "perfjit/perf.h"
 #include "register/batch.h"
 
 #include <inttypes.h>
 
-enum { IMPORT_STEPS_PER_BYTE = 64, IMPORT_STEPS_PER_PROBE = 16, KNOWN_PAGES = 16 };
+/* Any number of FDEs can share one long LSDA, so an import's work is limited to keep it linear. A
+ * step is the reading of one call site or action. */
+enum {
+    IMPORT_STEPS_PER_BYTE = 64, /* what each byte of an FDE adds to the limit */
+    IMPORT_STEPS_PER_PROBE = 16 /* the cost of asking the system whether a page is readable */
+};
+
+enum { READABLE_CACHE_SIZE = 16 };
 
 typedef struct importer {
     ju_batch *batch;
     ju_builder *builder;
     ju_import_options options;
-    uint64_t steps_left;             /* any number of FDEs can share one long LSDA */
-    uintptr_t readable[KNOWN_PAGES]; /* the last bytes of pages that were probed */
+    uint64_t steps_left;
+    /* Pages that were found readable. Each is kept as its last byte's address, which is never 0. */
+    uintptr_t readable[READABLE_CACHE_SIZE];
 } importer;
 
 static ju_status refuse_lsda(ju_decode_error *error, ju_status status, size_t offset,
@@ -33,13 +45,14 @@ static ju_status take_import_steps(importer *import, size_t steps, size_t offset
 }
 
 static bool import_can_read(importer *import, uintptr_t address) {
-    uintptr_t *known = &import->readable[address / JU_PROBE_PAGE % KNOWN_PAGES];
+    uintptr_t *known = &import->readable[address / JU_PROBE_PAGE % READABLE_CACHE_SIZE];
     uintptr_t last_byte = address | (JU_PROBE_PAGE - 1);
     if (*known != last_byte && ju_page_readable(address))
         *known = last_byte;
     return *known == last_byte;
 }
 
+/* Returns false if the pointer is indirect and the word that it leads to cannot be read. */
 static bool follow_pointer(importer *import, ju_encoded_pointer pointer, uint64_t *value) {
     uintptr_t word = (uintptr_t)pointer.value;
     if (pointer.indirect) {
@@ -76,7 +89,8 @@ static ju_status check_call_site(const ju_fde *fde, const ju_lsda *lsda, const j
     if (site->end > fde->size || site->end > JU_MAX_OFFSET)
         return refuse_lsda(error, JU_ERR_MALFORMED, site->offset,
                            "a call site is outside its function");
-    /* A part of a split function lands in another part, which may come before it. */
+    /* When a compiler splits a function, the landing pads of all its parts are in one of them. Such
+     * a pad may be outside this FDE's range, and even before it. */
     uint64_t distance = site->pad - fde->start;
     bool reachable = lsda->pad_base == fde->start
                          ? distance < fde->size && distance <= JU_MAX_OFFSET
@@ -129,6 +143,7 @@ static ju_status import_lsda(importer *import, const ju_fde *fde, ju_decode_erro
                                                                                 : status;
 }
 
+/* Under JU_LSDA_DETECT, an LSDA that does not decode leaves the function without clauses. */
 static ju_status describe_imported(importer *import, const ju_fde *fde) {
     ju_builder *builder = import->builder;
     ju_lsda_format format = import->options.lsda_format;
@@ -158,6 +173,8 @@ static ju_status import_function(importer *import, const ju_fde *fde) {
     const char *name =
         options->name ? options->name(options->context, fde->start, &user_data) : NULL;
     ju_set_user_data(import->builder, user_data);
+    if (options->describe)
+        options->describe(options->context, import->builder, fde->start, fde->size);
     ju_batch_add(import->batch, import->builder, name, ju_pointer(fde->start), (size_t)fde->size);
     return ju_batch_status(import->batch);
 }
@@ -210,4 +227,8 @@ ju_status ju_register_eh_frame(const ju_section *eh_frame, const ju_import_optio
     ju_status status = ju_register_batch(batch, handle);
     ju_batch_free(batch);
     return status;
+}
+
+size_t ju_import_perf_padding(size_t eh_frame_size) {
+    return ju_enabled_tools() & JU_TOOL_JITDUMP ? ju_jitdump_section_padding(eh_frame_size) : 0;
 }

@@ -94,14 +94,15 @@ ju_status ju_move(ju_handle handle, const void *code) {
 }
 
 ju_batch *ju_batch_new(unsigned flags) {
-    if (flags & ~(unsigned)(JU_BATCH_INDEX_ONLY | JU_BATCH_PADDED)) {
+    if (flags & ~(unsigned)(JU_BATCH_INDEX_ONLY | JU_BATCH_PADDED | JU_BATCH_PERF_PADDED)) {
         ju_fail(JU_ERR_ARGUMENT, "unknown batch flags %#x", flags);
         return NULL;
     }
     ju_batch *batch = ju_allocate_zeroed(sizeof *batch);
     if (batch)
         batch->record_flags = (flags & JU_BATCH_INDEX_ONLY ? JU_RECORD_INDEX_ONLY : 0) |
-                              (flags & JU_BATCH_PADDED ? JU_RECORD_PADDED : 0);
+                              (flags & JU_BATCH_PADDED ? JU_RECORD_PADDED : 0) |
+                              (flags & JU_BATCH_PERF_PADDED ? JU_RECORD_PERF_PADDED : 0);
     else
         ju_fail_memory();
     return batch;

@@ -1,3 +1,5 @@
+/* Registers the trampoline of a libffi closure, and the stub inside libffi that it may jump to.
+ * Neither has an FDE, so without this a walk from a signal handler ends in them. */
 #include "jitunwind/ffi.h"
 
 #include "adapters/ffi/trampolines.h"
@@ -7,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Registered while any closure jumps to it. Each libffi has two or three. */
+/* A stub stays registered while any registered closure jumps to it. A libffi has two or three. */
 typedef struct stub {
     struct stub *next;
     const void *code;
@@ -37,6 +39,7 @@ static const void *stub_of(const ju_ffi_code *trampoline, const void *code) {
     return target;
 }
 
+/* Returns the link to the stub, or the NULL link at the end of the list. */
 static stub **find_stub(const void *code) {
     stub **link = &stubs;
     while (*link && (*link)->code != code)

@@ -1,3 +1,4 @@
+/* The bytes of libffi's trampolines and stubs on each CPU, and how they move the stack pointer. */
 #include "adapters/ffi/trampolines.h"
 
 #define BYTES(text) text, sizeof(text) - 1
@@ -5,7 +6,8 @@
 #define ENDBR64 "\xf3\x0f\x1e\xfa"
 #define BTI_C "\x5f\x24\x03\xd5"
 
-/* The displacements lead to the same place in the next page, which holds two pointers. */
+/* A static trampoline's data is at the same offset in the next page: the closure's address, and
+ * then the stub's. The arguments are the low bytes of the displacements that reach them. */
 #define X64_STATIC(closure, stub)                                                                  \
     "\x48\x83\xec\x10"                    /* sub $16, %rsp */                                      \
     "\x4c\x89\x14\x24"                    /* mov %r10, (%rsp) */                                   \
@@ -14,7 +16,8 @@
     "\x4c\x8b\x15" stub "\x0f\x00\x00"    /* mov stub(%rip), %r10 */                               \
     "\x41\xff\xe2"                        /* jmp *%r10 */
 
-/* A jump of two or five bytes follows, and only its first is claimed. */
+/* A jump of two or five bytes follows. We register only its first byte, which is all that a pc can
+ * be. */
 #define X64_STUB                                                                                   \
     "\x4c\x8b\x54\x24\x08" /* mov 8(%rsp), %r10 */                                                 \
     "\x48\x83\xc4\x10"     /* add $16, %rsp */
@@ -53,7 +56,7 @@ static const ju_ffi_code stubs[] = {{JU_ARCH_X86_64, BYTES(X64_STUB), 10, 0, 9, 
                                     {JU_ARCH_AARCH64, BYTES(BTI_C A64_STUB), 16, 0, 12, 0},
                                     {0}};
 
-/* Reads no further than the first byte that differs, as memcmp might. */
+/* Unlike memcmp, this never reads past the first byte that differs, where the mapping may end. */
 static const ju_ffi_code *match(const ju_ffi_code *known, const char *code) {
     for (; code && known->bytes; known++) {
         size_t same = 0;

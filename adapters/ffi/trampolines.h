@@ -17,8 +17,7 @@ typedef struct ju_ffi_code {
     size_t size;
     size_t pushed_from; /* the stack is deeper at offsets in [pushed_from, pushed_until) */
     size_t pushed_until;
-    size_t
-        stub_pointer; /* the offset of the word that holds its stub's address; 0 if it has none */
+    size_t stub_pointer; /* the offset of the word that holds its stub's address, or 0 */
 } ju_ffi_code;
 
 /* NULL if the bytes at `code` are not known. */

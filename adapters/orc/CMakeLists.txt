@@ -1,4 +1,4 @@
-option(JU_ORC "Build the LLVM ORC adapter if LLVM's C headers are found" ON)
+option(JU_ORC "Build the LLVM ORC adapter if LLVM's C headers and libdw are found" ON)
 if(NOT JU_ORC)
     return()
 endif()
@@ -7,12 +7,17 @@ endif()
 # process never ends up with two.
 file(GLOB debian_folders /usr/lib/llvm-*/include)
 find_path(JU_LLVM_INCLUDE_DIR llvm-c/LLJIT.h HINTS ${LLVM_INCLUDE_DIRS} PATHS ${debian_folders})
-if(JU_LLVM_INCLUDE_DIR)
+find_path(JU_LIBDW_INCLUDE_DIR elfutils/libdwfl.h)
+find_library(JU_LIBDW dw)
+find_library(JU_LIBELF elf)
+if(JU_LLVM_INCLUDE_DIR AND JU_LIBDW_INCLUDE_DIR AND JU_LIBDW AND JU_LIBELF)
     ju_add_library(jitunwind-orc
         DESCRIPTION "Registers the functions of LLVM's ORC JIT with jitunwind"
-        SOURCES index.c jit.c memory.c object.c publish.c "${PROJECT_SOURCE_DIR}/elf/reader.c"
-        LIBRARIES ${JU_SYSTEM_LIBRARIES})
-    target_include_directories(jitunwind-orc SYSTEM PRIVATE "${JU_LLVM_INCLUDE_DIR}")
+        SOURCES debug_info.c index.c jit.c link.c memory.c object.c publish.c
+            "${PROJECT_SOURCE_DIR}/elf/reader.c"
+        LIBRARIES ${JU_LIBDW} ${JU_LIBELF} ${JU_SYSTEM_LIBRARIES})
+    target_include_directories(jitunwind-orc SYSTEM PRIVATE
+        "${JU_LLVM_INCLUDE_DIR}" "${JU_LIBDW_INCLUDE_DIR}")
 endif()
 
 # ju_llvm_<version>: Debian's packages, for our own examples, tests and benchmarks.

@@ -1,3 +1,4 @@
+/* Turns the cause of one of our failures into an error of LLVM's. */
 #ifndef JU_ADAPTERS_ORC_ERROR_H
 #define JU_ADAPTERS_ORC_ERROR_H
 

@@ -1,9 +1,9 @@
-/* Indexing functions that LLVM has registered: the system unwinder tells us where their FDEs are.
- */
+/* ju_orc_index: adds functions to our table one by one, after LLVM has registered them with the
+ * system unwinder. We ask that unwinder where each function's FDE is, and import it. */
 #include "jitunwind/orc.h"
 
 #include "adapters/orc/error.h"
-#include "adapters/orc/publish.h"
+#include "jitunwind/import.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -40,8 +40,9 @@ void ju_orc_index_free(ju_orc_index *index) {
     free(index);
 }
 
-/* False unless another JIT has registered an FDE that starts at `code`. The accelerator also finds
- * our own functions, but their FDEs are shared and hold no address. */
+/* Returns false unless another JIT has registered an FDE that starts at `code`. With the
+ * accelerator, _Unwind_Find_FDE also answers for our own functions. Their FDEs hold no address,
+ * since equal functions share one, so they fail the last test. */
 static bool find_foreign_fde(void *code, ju_fde *fde) {
     Dl_info module;
     const uint8_t *record = _Unwind_Find_FDE(code, &(fde_bases){0});
@@ -59,10 +60,17 @@ static bool find_foreign_fde(void *code, ju_fde *fde) {
     return ju_decode_fde(&section, offset, fde, NULL) == JU_OK && fde->start == (uintptr_t)code;
 }
 
-/* Trying is the only test that is safe against another thread adding the same function. */
+static const char *given_name(void *context, uint64_t start, void **user_data) {
+    (void)start;
+    (void)user_data;
+    return context;
+}
+
+/* Succeeds without a handle if the function is registered already. Looking for it first would race
+ * with another thread that adds it, so we register and then examine the failure. */
 static ju_status register_once(const ju_fde *fde, const char *name, ju_handle *handle) {
     ju_batch *batch = ju_batch_new(JU_BATCH_INDEX_ONLY);
-    ju_orc_import_named(batch, fde, name);
+    ju_import_fde(batch, fde, &(ju_import_options){.name = given_name, .context = (void *)name});
     ju_status status = ju_register_batch(batch, handle);
     ju_batch_free(batch);
 

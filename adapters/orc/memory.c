@@ -1,3 +1,5 @@
+/* Allocates the memory that memory.h describes. Address space is reserved in regions. Each region
+ * has one zone for code and one for variables, and a zone is handed out in blocks by next fit. */
 #include "adapters/orc/memory.h"
 
 #include <stdlib.h>
@@ -9,7 +11,7 @@ enum {
     HEADROOM = 1 << 20, /* for stubs, and for objects that are being linked at the same time */
     RESERVED = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE
 };
-#define LARGEST_REQUEST (SIZE_MAX / 8) /* so that no sum below overflows */
+#define LARGEST_REQUEST (SIZE_MAX / 8) /* With this, no sum below overflows. */
 
 typedef struct ju_orc_block {
     uintptr_t start;
@@ -21,10 +23,10 @@ typedef struct ju_orc_block {
 } block;
 
 /* The blocks in use form a ring in address order, and what lies between them is free. The ring is
- * closed by `edge`, which ends where the zone starts and starts where it ends. */
+ * closed by a sentinel, which ends where the zone starts and starts where the zone ends. */
 typedef struct zone {
-    block edge;
-    block *latest; /* the search goes on from here */
+    block sentinel;
+    block *latest; /* The next search starts here. */
     size_t free;
     bool is_code;
 } zone;
@@ -48,9 +50,9 @@ static uintptr_t round_up(uintptr_t value, size_t alignment) {
 }
 
 static void start_zone(zone *area, uintptr_t start, size_t size, bool is_code) {
-    block *edge = &area->edge;
-    *edge = (block){.start = start + size, .end = start, .lower = edge, .higher = edge};
-    area->latest = edge;
+    block *sentinel = &area->sentinel;
+    *sentinel = (block){.start = start + size, .end = start, .lower = sentinel, .higher = sentinel};
+    area->latest = sentinel;
     area->free = size;
     area->is_code = is_code;
 }
@@ -65,7 +67,7 @@ static region *add_region(ju_orc_pool *pool, size_t room) {
         free(added);
         return NULL;
     }
-    madvise(start, 2 * size, MADV_NOHUGEPAGE); /* or one variable would take 2 MiB */
+    madvise(start, 2 * size, MADV_NOHUGEPAGE); /* Otherwise one variable would take 2 MiB. */
     start_zone(&added->code, (uintptr_t)start, size, true);
     start_zone(&added->variables, (uintptr_t)start + size, size, false);
     added->next = pool->regions;
@@ -73,21 +75,21 @@ static region *add_region(ju_orc_pool *pool, size_t room) {
     return added;
 }
 
-bool ju_orc_expect(ju_orc_memory *memory, size_t size) {
+bool ju_orc_choose_region(ju_orc_memory *memory, size_t size) {
     if (size > LARGEST_REQUEST)
         return false;
     size_t room = 2 * size + HEADROOM;
     pthread_mutex_lock(&memory->pool->lock);
-    region *home = memory->pool->regions;
-    while (home && (home->code.free < room || home->variables.free < room))
-        home = home->next;
-    memory->home = home ? home : add_region(memory->pool, room);
+    region *chosen = memory->pool->regions;
+    while (chosen && (chosen->code.free < room || chosen->variables.free < room))
+        chosen = chosen->next;
+    memory->region = chosen ? chosen : add_region(memory->pool, room);
     pthread_mutex_unlock(&memory->pool->lock);
-    return memory->home;
+    return memory->region;
 }
 
-/* Goes downwards, as mmap does. libgcc 12 sorts new tables into a list at the next throw, which
- * takes quadratic time if they came in ascending order. */
+/* Searches towards lower addresses, as mmap does. libgcc 12 sorts new tables into a list at the
+ * next throw, which takes quadratic time if they came in ascending order. */
 static bool fit_block(zone *area, block *wanted, size_t size, size_t alignment) {
     block *higher = area->latest;
     do {
@@ -104,19 +106,21 @@ static bool fit_block(zone *area, block *wanted, size_t size, size_t alignment) 
 }
 
 static block *take_block(ju_orc_memory *memory, size_t size, size_t alignment, bool is_code) {
-    block *taken = memory->home || ju_orc_expect(memory, size) ? malloc(sizeof *taken) : NULL;
+    block *taken =
+        memory->region || ju_orc_choose_region(memory, size) ? malloc(sizeof *taken) : NULL;
     if (!taken)
         return NULL;
     pthread_mutex_lock(&memory->pool->lock);
-    region *home = memory->home;
-    while (home && !fit_block(is_code ? &home->code : &home->variables, taken, size, alignment))
-        home = add_region(memory->pool, size + alignment + HEADROOM);
+    region *chosen = memory->region;
+    while (chosen &&
+           !fit_block(is_code ? &chosen->code : &chosen->variables, taken, size, alignment))
+        chosen = add_region(memory->pool, size + alignment + HEADROOM);
     pthread_mutex_unlock(&memory->pool->lock);
-    if (!home) {
+    if (!chosen) {
         free(taken);
         return NULL;
     }
-    memory->home = home;
+    memory->region = chosen;
     taken->next = memory->blocks;
     memory->blocks = taken;
     return taken;
@@ -151,7 +155,7 @@ void *ju_orc_allocate(ju_orc_memory *memory, size_t size, size_t alignment, bool
     return taken ? (void *)taken->start : NULL;
 }
 
-bool ju_orc_seal(const ju_orc_memory *memory) {
+bool ju_orc_make_executable(const ju_orc_memory *memory) {
     for (const block *pages = memory->blocks; pages; pages = pages->next) {
         if (!pages->zone->is_code)
             continue;
@@ -193,7 +197,8 @@ void ju_orc_free_memory(ju_orc_memory *memory) {
 
 void ju_orc_free_pool(ju_orc_pool *pool) {
     for (region *freed; (freed = pool->regions);) {
-        munmap((void *)freed->code.edge.end, freed->variables.edge.start - freed->code.edge.end);
+        munmap((void *)freed->code.sentinel.end,
+               freed->variables.sentinel.start - freed->code.sentinel.end);
         pool->regions = freed->next;
         free(freed);
     }

@@ -64,15 +64,21 @@ static Elf64_Sym symbol_at(const ju_orc_object *object, size_t index) {
     return symbol;
 }
 
-/* The section that the symbol is a function in, or NULL. */
-static const ju_orc_section *home_of_function(const ju_orc_object *object, size_t index) {
+/* The index of the section that a symbol is defined in, or 0. */
+static size_t section_of_symbol(const ju_orc_object *object, size_t index) {
     Elf64_Sym symbol = symbol_at(object, index);
-    uint32_t home = symbol.st_shndx < SHN_LORESERVE ? symbol.st_shndx : SHN_UNDEF;
+    uint32_t section = symbol.st_shndx < SHN_LORESERVE ? symbol.st_shndx : SHN_UNDEF;
     const ju_orc_section *large = object->large_indexes;
-    if (symbol.st_shndx == SHN_XINDEX && large && index < large->sh_size / sizeof home)
-        memcpy(&home, object->bytes + large->sh_offset + index * sizeof home, sizeof home);
-    bool is_placeable = home && home < object->section_count;
-    return ju_elf_is_function(&symbol) && is_placeable ? &object->sections[home] : NULL;
+    if (symbol.st_shndx == SHN_XINDEX && large && index < large->sh_size / sizeof section)
+        memcpy(&section, object->bytes + large->sh_offset + index * sizeof section, sizeof section);
+    return section < object->section_count ? section : 0;
+}
+
+/* NULL unless the symbol is a function that the object defines. */
+static const ju_orc_section *section_of_function(const ju_orc_object *object, size_t index) {
+    Elf64_Sym symbol = symbol_at(object, index);
+    size_t section = section_of_symbol(object, index);
+    return ju_elf_is_function(&symbol) && section ? &object->sections[section] : NULL;
 }
 
 static const char *read_symbols(ju_orc_object *object) {
@@ -81,11 +87,11 @@ static const char *read_symbols(ju_orc_object *object) {
     object->symbol_names = (const char *)object->bytes + object->symbols.names.position;
     for (size_t i = 0; i < object->symbols.count; i++) {
         Elf64_Sym symbol = symbol_at(object, i);
-        const ju_orc_section *home = home_of_function(object, i);
+        const ju_orc_section *section = section_of_function(object, i);
         if (symbol.st_name >= object->symbols.names.size)
             return "a symbol's name is outside its table";
-        if (home &&
-            (symbol.st_value > home->sh_size || symbol.st_size > home->sh_size - symbol.st_value))
+        if (section && (symbol.st_value > section->sh_size ||
+                        symbol.st_size > section->sh_size - symbol.st_value))
             return "a function is outside its section";
     }
     return NULL;
@@ -118,6 +124,54 @@ void ju_orc_free_object(ju_orc_object *object) {
 
 const char *ju_orc_section_name(const ju_orc_object *object, const ju_orc_section *section) {
     return (const char *)object->bytes + object->section_names->sh_offset + section->sh_name;
+}
+
+bool ju_orc_has_debug_info(const ju_orc_object *object) {
+    for (size_t i = 0; i < object->section_count; i++)
+        if (strcmp(ju_orc_section_name(object, &object->sections[i]), ".debug_info") == 0)
+            return true;
+    return false;
+}
+
+/* An FDE's third word is the address of its code, so a relocation there names the code's section.
+ */
+static void measure_relocated_fdes(const ju_orc_object *object, const ju_orc_section *relocations,
+                                   const ju_orc_section *eh_frame, size_t *sizes) {
+    enum { ADDRESS_OFFSET = 8, SYMBOL_SHIFT = sizeof(void *) == 8 ? 32 : 8 };
+    size_t step = relocations->sh_type == SHT_RELA ? sizeof(ElfW(Rela)) : sizeof(ElfW(Rel));
+    for (size_t i = 0; i < relocations->sh_size / step; i++) {
+        ElfW(Rel) relocation;
+        memcpy(&relocation, object->bytes + relocations->sh_offset + i * step, sizeof relocation);
+        size_t symbol = relocation.r_info >> SYMBOL_SHIFT;
+        if (symbol >= object->symbols.count || relocation.r_offset < ADDRESS_OFFSET ||
+            relocation.r_offset > eh_frame->sh_size)
+            continue;
+        uint32_t length;
+        memcpy(&length, object->bytes + eh_frame->sh_offset + relocation.r_offset - ADDRESS_OFFSET,
+               sizeof length);
+        /* The other relocations, of personality routines and LSDAs, are not at a multiple of 4. */
+        if (relocation.r_offset % sizeof length == 0 && length < eh_frame->sh_size)
+            sizes[section_of_symbol(object, symbol)] += sizeof length + length;
+    }
+}
+
+size_t *ju_orc_measure_fdes(const ju_orc_object *object) {
+    enum { SMALL_FDE = 16 };
+    size_t *sizes = calloc(object->section_count + 1, sizeof *sizes);
+    for (size_t i = 0; sizes && i < object->symbols.count; i++)
+        if (section_of_function(object, i))
+            sizes[section_of_symbol(object, i)] += SMALL_FDE;
+    for (size_t i = 0; sizes && i < object->section_count; i++) {
+        const ju_orc_section *relocations = &object->sections[i];
+        if ((relocations->sh_type != SHT_RELA && relocations->sh_type != SHT_REL) ||
+            relocations->sh_info >= object->section_count)
+            continue;
+        const ju_orc_section *target = &object->sections[relocations->sh_info];
+        if (target->sh_type != SHT_NOBITS && target->sh_type != SHT_NULL &&
+            strcmp(ju_orc_section_name(object, target), ".eh_frame") == 0)
+            measure_relocated_fdes(object, relocations, target, sizes);
+    }
+    return sizes;
 }
 
 /* The linker's copy of an object. A table that must grow is moved to its end. */
@@ -153,8 +207,9 @@ static void label_sections(edited_object *copy, const ju_orc_object *object) {
 }
 
 /* Position-independent code reaches its personality routine through a weak DW.ref.* symbol. ORC
- * does not expect that from IR, so RuntimeDyld drops it and the link fails. Here relocations get a
- * local symbol in its place, and the weak one goes last, for objects that have promised it. */
+ * does not expect that symbol from IR, so RuntimeDyld drops it and the link fails. We therefore
+ * make the symbol that relocations use local. A weak copy is appended, because for an object that
+ * was added ready-made ORC has read the symbol table and does expect it. */
 static void keep_personality_pointers(edited_object *copy, const ju_orc_object *object) {
     if (!object->symbols.count || object->large_indexes)
         return;
@@ -186,11 +241,16 @@ void *ju_orc_edit_for_linker(const ju_orc_object *object, size_t *size) {
     return copy.bytes;
 }
 
+size_t ju_orc_labelled_section(const ju_orc_object *object, const char *name) {
+    if (strncmp(name, LABEL_PREFIX, strlen(LABEL_PREFIX)) != 0)
+        return 0;
+    size_t index = strtoul(name + strlen(LABEL_PREFIX), NULL, 10);
+    return index < object->section_count ? index : 0;
+}
+
 void ju_orc_place_section(ju_orc_object *object, const char *label, void *address, size_t size) {
-    if (strncmp(label, LABEL_PREFIX, strlen(LABEL_PREFIX)) != 0)
-        return;
-    size_t index = strtoul(label + strlen(LABEL_PREFIX), NULL, 10);
-    if (index < object->section_count && object->sections[index].sh_size <= size)
+    size_t index = ju_orc_labelled_section(object, label);
+    if (index && object->sections[index].sh_size <= size)
         object->sections[index].sh_addr = (uintptr_t)address;
 }
 
@@ -203,26 +263,35 @@ static int compare_symbols(const void *left, const void *right) {
     return a->is_local != b->is_local ? a->is_local - b->is_local : strcmp(a->name, b->name);
 }
 
+size_t ju_orc_sort_symbols(ju_orc_symbol *symbols, size_t count) {
+    if (count)
+        qsort(symbols, count, sizeof *symbols, compare_symbols);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        ju_orc_symbol symbol = symbols[i];
+        if (kept && symbol.start == symbols[kept - 1].start)
+            continue;
+        symbols[i] = symbols[kept];
+        symbols[kept++] = symbol;
+    }
+    return kept;
+}
+
 ju_orc_symbol *ju_orc_list_functions(const ju_orc_object *object, size_t *count) {
     ju_orc_symbol *list = calloc(object->symbols.count + 1, sizeof *list);
     if (!list)
         return NULL;
     size_t found = 0;
     for (size_t i = 0; i < object->symbols.count; i++) {
-        const ju_orc_section *home = home_of_function(object, i);
-        if (!home || !home->sh_addr)
+        const ju_orc_section *section = section_of_function(object, i);
+        if (!section || !section->sh_addr)
             continue;
         Elf64_Sym symbol = symbol_at(object, i);
-        list[found++] = (ju_orc_symbol){.start = home->sh_addr + (uintptr_t)symbol.st_value,
+        list[found++] = (ju_orc_symbol){.start = section->sh_addr + (uintptr_t)symbol.st_value,
                                         .size = (size_t)symbol.st_size,
                                         .name = object->symbol_names + symbol.st_name,
                                         .is_local = ELF64_ST_BIND(symbol.st_info) == STB_LOCAL};
     }
-    qsort(list, found, sizeof *list, compare_symbols);
-
-    *count = 0;
-    for (size_t i = 0; i < found; i++)
-        if (!*count || list[i].start != list[*count - 1].start)
-            list[(*count)++] = list[i];
+    *count = ju_orc_sort_symbols(list, found);
     return list;
 }

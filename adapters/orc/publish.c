@@ -1,38 +1,29 @@
+/* Matches a linked object's symbols with its FDEs, and registers the result as one batch. Each FDE
+ * becomes a function, and so does each symbol that no FDE overlaps. */
 #include "adapters/orc/publish.h"
 
+#include "adapters/orc/debug_info.h"
 #include "jitunwind/tools.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-/* What becomes one function: an FDE, or a symbol that no FDE touches. */
-typedef struct piece {
+typedef struct function {
     uintptr_t start;
     size_t size;
-    const char *name;
-    const ju_orc_section *eh_frame; /* NULL if it has no FDE */
+    const ju_orc_symbol *symbol; /* NULL if it has no name */
+    const ju_section *eh_frame;  /* NULL if it has no FDE */
     size_t fde_offset;
-} piece;
+} function;
 
-typedef struct layout {
-    ju_orc_symbol *symbols;
-    size_t symbol_count;
+typedef struct function_list {
+    const ju_orc_code *code;
     bool *has_fde; /* for each symbol */
-    piece *pieces;
-    size_t piece_count;
-} layout;
+    function *functions;
+    size_t count;
+} function_list;
 
-static bool is_placed_eh_frame(const ju_orc_object *object, const ju_orc_section *section) {
-    return section->sh_addr && strcmp(ju_orc_section_name(object, section), ".eh_frame") == 0;
-}
-
-static ju_section linked_bytes(const ju_orc_section *section) {
-    return (ju_section){
-        .bytes = (void *)section->sh_addr, .size = section->sh_size, .address = section->sh_addr};
-}
-
-/* The symbol that holds `address`, or else the next. */
-static size_t symbol_from(const layout *code, uint64_t address) {
+/* The index of the symbol that holds `address`, or else of the next one. */
+static size_t symbol_from(const ju_orc_code *code, uint64_t address) {
     size_t next = 0;
     for (size_t high = code->symbol_count; next < high;) {
         size_t middle = next + (high - next) / 2;
@@ -41,132 +32,140 @@ static size_t symbol_from(const layout *code, uint64_t address) {
         else
             high = middle;
     }
-    const ju_orc_symbol *last = &code->symbols[next ? next - 1 : 0];
-    return next && address - last->start < last->size ? next - 1 : next;
+    if (!next)
+        return 0;
+    /* Assembly often gives a symbol no size. */
+    const ju_orc_symbol *last = &code->symbols[next - 1];
+    return address == last->start || address - last->start < last->size ? next - 1 : next;
 }
 
-static const char *list_fdes(layout *code, const ju_orc_section *eh_frame) {
-    ju_section bytes = linked_bytes(eh_frame);
+static const char *list_fdes(function_list *list, const ju_section *eh_frame) {
+    const ju_orc_code *code = list->code;
     ju_decode_error error;
     ju_fde fde;
     ju_status status;
-    for (size_t offset = 0; (status = ju_next_fde(&bytes, &offset, &fde, &error)) == JU_OK;) {
+    for (size_t offset = 0; (status = ju_next_fde(eh_frame, &offset, &fde, &error)) == JU_OK;) {
         if (!fde.size)
             continue;
-        piece *added = &code->pieces[code->piece_count++];
-        *added = (piece){fde.start, fde.size, NULL, eh_frame, fde.record.offset};
+        function *added = &list->functions[list->count++];
+        *added = (function){fde.start, fde.size, NULL, eh_frame, fde.record.offset};
         for (size_t i = symbol_from(code, fde.start);
              i < code->symbol_count && code->symbols[i].start < fde.start + fde.size; i++) {
-            code->has_fde[i] = true;
+            list->has_fde[i] = true;
             if (code->symbols[i].start <= fde.start)
-                added->name = code->symbols[i].name;
+                added->symbol = &code->symbols[i];
         }
     }
     return status == JU_END ? NULL : error.reason;
 }
 
-static void list_bare_symbols(layout *code) {
+static void list_symbols_without_fde(function_list *list) {
     uintptr_t covered = 0;
-    for (size_t i = 0; i < code->symbol_count; i++) {
-        const ju_orc_symbol *symbol = &code->symbols[i];
-        if (!code->has_fde[i] && symbol->start >= covered) {
-            code->pieces[code->piece_count++] =
-                (piece){.start = symbol->start, .size = symbol->size, .name = symbol->name};
+    for (size_t i = 0; i < list->code->symbol_count; i++) {
+        const ju_orc_symbol *symbol = &list->code->symbols[i];
+        if (!list->has_fde[i] && symbol->size && symbol->start >= covered) {
+            list->functions[list->count++] =
+                (function){.start = symbol->start, .size = symbol->size, .symbol = symbol};
             covered = symbol->start + symbol->size;
         }
     }
 }
 
-static const char *lay_out(layout *code, const ju_orc_object *object) {
+static int compare_functions(const void *left, const void *right) {
+    const function *a = left;
+    const function *b = right;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+static const char *list_functions(function_list *list) {
     enum { SMALLEST_FDE = 10 };
-    size_t most_fdes = 0;
-    for (size_t i = 0; i < object->section_count; i++)
-        if (is_placed_eh_frame(object, &object->sections[i]))
-            most_fdes += object->sections[i].sh_size / SMALLEST_FDE;
-    code->symbols = ju_orc_list_functions(object, &code->symbol_count);
-    code->has_fde = calloc(code->symbol_count + 1, sizeof *code->has_fde);
-    code->pieces = calloc(code->symbol_count + most_fdes + 1, sizeof *code->pieces);
-    if (!code->symbols || !code->has_fde || !code->pieces)
+    const ju_orc_code *code = list->code;
+    size_t most = code->symbol_count;
+    for (size_t i = 0; i < code->eh_frame_count; i++)
+        most += code->eh_frames[i].size / SMALLEST_FDE;
+    list->has_fde = calloc(code->symbol_count + 1, sizeof *list->has_fde);
+    list->functions = calloc(most + 1, sizeof *list->functions);
+    if (!list->has_fde || !list->functions)
         return "out of memory";
 
-    for (size_t i = 0; i < object->section_count; i++) {
-        const ju_orc_section *section = &object->sections[i];
-        const char *problem = is_placed_eh_frame(object, section) ? list_fdes(code, section) : NULL;
+    for (size_t i = 0; i < code->eh_frame_count; i++) {
+        const char *problem = list_fdes(list, &code->eh_frames[i]);
         if (problem)
             return problem;
     }
-    list_bare_symbols(code);
-
+    list_symbols_without_fde(list);
+    /* JU_BATCH_PERF_PADDED asks for this order. */
+    qsort(list->functions, list->count, sizeof *list->functions, compare_functions);
     return NULL;
 }
 
-static const char *given_name(void *context, uint64_t start, void **user_data) {
+/* The context of the import's callbacks. */
+typedef struct importing {
+    const char *name;
+    ju_orc_debug_info *debug_info;
+} importing;
+
+static const char *name_function(void *context, uint64_t start, void **user_data) {
     (void)start;
     (void)user_data;
-    return context;
+    return ((const importing *)context)->name;
 }
 
-void ju_orc_import_named(ju_batch *batch, const ju_fde *fde, const char *name) {
-    ju_import_fde(batch, fde, &(ju_import_options){.name = given_name, .context = (void *)name});
+static void add_locations(void *context, ju_builder *builder, uint64_t start, uint64_t size) {
+    ju_orc_add_locations(((importing *)context)->debug_info, builder, (uintptr_t)start,
+                         (size_t)size);
 }
 
-static void add_described(ju_batch *batch, const piece *function) {
-    ju_section bytes = linked_bytes(function->eh_frame);
+static void add_with_fde(ju_batch *batch, const function *added, ju_orc_debug_info *debug_info) {
     ju_fde fde;
-    ju_decode_fde(&bytes, function->fde_offset, &fde, NULL); /* it has decoded once */
-
-    ju_orc_import_named(batch, &fde, function->name);
+    ju_decode_fde(added->eh_frame, added->fde_offset, &fde, NULL); /* It has decoded before. */
+    importing context = {added->symbol ? added->symbol->name : NULL, debug_info};
+    ju_import_options options = {
+        .name = name_function, .describe = add_locations, .context = &context};
+    ju_import_fde(batch, &fde, &options);
 }
 
-/* It gets its name, and a rule that ends a walk instead of misleading it. The column of the return
- * address differs between CPUs, and the emitter's CIE has it. */
-static bool add_bare(ju_batch *batch, const piece *function) {
+/* An empty builder has the rules of a function's entry, which hold throughout a stub. */
+static void add_without_fde(ju_batch *batch, const function *added, ju_orc_debug_info *debug_info) {
     ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
-    ju_encoder *encoder = ju_encoder_new();
-    bool encoded = ju_encode(encoder, builder, function->start, function->size) == JU_OK;
-    if (encoded) {
-        ju_section section = ju_encoder_section(encoder);
-        ju_fde fde;
-        ju_next_fde(&section, &(size_t){0}, &fde, NULL);
-        ju_cfi_rule(builder, 0, fde.cie.return_column, JU_RULE_UNDEFINED, 0);
-        ju_batch_add(batch, builder, function->name, (void *)function->start, function->size);
-    }
-    ju_encoder_free(encoder);
+    if (added->symbol->is_stub)
+        ju_set_kind(builder, JU_FUNCTION_TRAMPOLINE, 0);
+    else
+        ju_set_no_rules(builder);
+    ju_orc_add_locations(debug_info, builder, added->start, added->size);
+    ju_batch_add(batch, builder, added->symbol->name, (void *)added->start, added->size);
     ju_builder_free(builder);
-    return encoded;
 }
 
-static bool has_debug_info(const ju_orc_object *object) {
-    for (size_t i = 0; i < object->section_count; i++)
-        if (strcmp(ju_orc_section_name(object, &object->sections[i]), ".debug_info") == 0)
-            return true;
-    return false;
-}
-
-static bool register_pieces(const layout *code, const ju_orc_object *object, ju_handle *handle) {
-    ju_batch *batch = ju_batch_new(JU_BATCH_PADDED);
-    bool added = true;
-    for (size_t i = 0; added && i < code->piece_count; i++) {
-        if (code->pieces[i].eh_frame)
-            add_described(batch, &code->pieces[i]);
+static const char *register_functions(const function_list *list, ju_handle *handle) {
+    const ju_orc_object *object = list->code->object;
+    ju_orc_debug_info *debug_info = ju_orc_read_debug_info(object);
+    if (!debug_info)
+        return "out of memory";
+    ju_batch *batch =
+        ju_batch_new(JU_BATCH_PADDED | (list->code->is_perf_padded ? JU_BATCH_PERF_PADDED : 0));
+    for (const function *added = list->functions; added < list->functions + list->count; added++) {
+        if (added->eh_frame)
+            add_with_fde(batch, added, debug_info);
         else
-            added = add_bare(batch, &code->pieces[i]);
+            add_without_fde(batch, added, debug_info);
     }
-    /* Other objects are left to the core, whose shared images cost a debugger far less. */
-    if (has_debug_info(object))
+    ju_orc_free_debug_info(debug_info);
+    /* Only the object itself can show a debugger variables. Without debug info it is better left
+     * out, since the core describes many batches in one image, which costs a debugger far less. */
+    if (ju_orc_has_debug_info(object))
         ju_batch_set_debug_object(batch, object->bytes, object->size);
-    bool registered = added && ju_register_batch(batch, handle) == JU_OK;
+    ju_status status = ju_register_batch(batch, handle);
     ju_batch_free(batch);
-    return registered;
+    return status ? ju_error_message() : NULL;
 }
 
-const char *ju_orc_publish(const ju_orc_object *object, ju_handle *handle) {
-    layout code = {0};
-    const char *problem = lay_out(&code, object);
-    if (!problem && code.piece_count && !register_pieces(&code, object, handle))
-        problem = ju_error_message();
-    free(code.pieces);
-    free(code.has_fde);
-    free(code.symbols);
+const char *ju_orc_publish(const ju_orc_code *code, ju_handle *handle) {
+    function_list list = {.code = code};
+    const char *problem = list_functions(&list);
+    if (!problem && list.count)
+        problem = register_functions(&list, handle);
+    free(list.functions);
+    free(list.has_fde);
     return problem;
 }

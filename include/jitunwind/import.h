@@ -26,7 +26,10 @@ typedef struct ju_import_options {
     /* Under JU_LSDA_DETECT an LSDA that does not decode gives no clauses, and is left to the
      * personality routine. Under a named format it is an error. */
     ju_lsda_format lsda_format;
-    uintptr_t reserved[4];
+    /* Called after `name`, with the builder that holds the function's rules and clauses. It may add
+     * source locations or anything else but rules. An error in the builder fails the import. */
+    void (*describe)(void *context, ju_builder *builder, uint64_t start, uint64_t size);
+    uintptr_t reserved[3];
 } ju_import_options;
 
 /* Adds every FDE, up to a terminator or the end of the bytes. `options` may be NULL. The batch
@@ -41,6 +44,11 @@ JU_API ju_status ju_import_fde(ju_batch *batch, const ju_fde *fde,
 /* Imports and registers in one call: all of the section or none. `handle` may be NULL. */
 JU_API ju_status ju_register_eh_frame(const ju_section *eh_frame, const ju_import_options *options,
                                       ju_handle *handle);
+
+/* How many bytes to leave free after a section of code, so that perf can unwind through it. Give
+ * the size of the .eh_frame that describes it, or just of its FDEs, and register its functions in a
+ * batch made with JU_BATCH_PERF_PADDED. 0 while JU_TOOL_JITDUMP is off. */
+JU_API size_t ju_import_perf_padding(size_t eh_frame_size);
 
 JU_END_DECLS
 #endif

@@ -45,5 +45,38 @@ JU_API LLVMErrorRef ju_orc_index_add(ju_orc_index *index, LLVMOrcExecutorAddress
 JU_API LLVMErrorRef ju_orc_index_lookup(ju_orc_index *index, LLVMOrcLLJITRef jit,
                                         LLVMOrcExecutorAddress *address, const char *name);
 
+/* One object that JITLink is linking into this process. ju::JITLinkPlugin in jitlink.hpp makes
+ * these calls, so only a plug-in of your own needs them. A link keeps its first error. */
+typedef struct ju_orc_link ju_orc_link;
+
+/* Starts a link, or returns NULL, which the other calls accept. `object` is the file being linked,
+ * and is read for its debug info if it is ELF. It may be NULL. Threads: any. */
+JU_API ju_orc_link *ju_orc_link_new(const void *object, size_t size);
+
+/* Withdraws the link's functions, if it has registered them, and frees it. Threads: its last user.
+ */
+JU_API void ju_orc_link_free(ju_orc_link *link);
+
+/* Says where a section of the object was placed. The section is the one whose contents are at
+ * `file_offset` in the object or, if that is 0, the only one with this name. Threads: one at a
+ * time. */
+JU_API void ju_orc_link_place_section(ju_orc_link *link, size_t file_offset, const char *name,
+                                      LLVMOrcExecutorAddress address);
+
+enum {
+    JU_ORC_LOCAL = 1, /* Another name for the same code is better. */
+    JU_ORC_STUB = 2   /* It only jumps on, and leaves the stack and the return address alone. */
+};
+
+/* Names a function. The name is copied. Threads: one at a time. */
+JU_API void ju_orc_link_add_function(ju_orc_link *link, const char *name,
+                                     LLVMOrcExecutorAddress start, size_t size, unsigned flags);
+
+/* Registers the named functions and every FDE, once the memory is final. Nobody else may register
+ * this .eh_frame, whose size may be 0. `is_perf_padded` says that ju_import_perf_padding's bytes
+ * follow each section of code. Threads: one at a time. */
+JU_API LLVMErrorRef ju_orc_link_register(ju_orc_link *link, LLVMOrcExecutorAddress eh_frame,
+                                         size_t eh_frame_size, bool is_perf_padded);
+
 JU_END_DECLS
 #endif

@@ -34,7 +34,10 @@ enum {
     JU_BATCH_INDEX_ONLY = 1,
     /* Gaps of up to 64 bytes between its functions are padding, where nothing else will be
      * registered. libgcc then gets one table for all that are so close, instead of one for each. */
-    JU_BATCH_PADDED = 2
+    JU_BATCH_PADDED = 2,
+    /* ju_import_perf_padding's bytes follow each section of its code, whose functions are added
+     * together and in ascending order. perf can then unwind through them although they touch. */
+    JU_BATCH_PERF_PADDED = 4
 };
 
 /* Makes an empty batch, or NULL on failure, and frees one with whatever it has not registered. */

@@ -58,7 +58,7 @@ static LLVMModuleRef parse(LLVMContextRef context, const char *ir) {
     return module;
 }
 
-static LLVMOrcThreadSafeModuleRef new_module(const char *ir) {
+LLVMOrcThreadSafeModuleRef lljit_parse(const char *ir) {
 #if LLVM_VERSION_MAJOR >= 21
     LLVMContextRef context = LLVMContextCreate();
     LLVMOrcThreadSafeContextRef owner = LLVMOrcCreateNewThreadSafeContextFromLLVMContext(context);
@@ -83,7 +83,7 @@ LLVMOrcResourceTrackerRef lljit_add_object(LLVMOrcLLJITRef jit, LLVMMemoryBuffer
 
 LLVMOrcResourceTrackerRef lljit_add_tracked(LLVMOrcLLJITRef jit, const char *ir) {
     LLVMOrcResourceTrackerRef tracker = new_tracker(jit);
-    lljit_check(LLVMOrcLLJITAddLLVMIRModuleWithRT(jit, tracker, new_module(ir)));
+    lljit_check(LLVMOrcLLJITAddLLVMIRModuleWithRT(jit, tracker, lljit_parse(ir)));
     return tracker;
 }
 
@@ -93,7 +93,8 @@ void lljit_remove(LLVMOrcResourceTrackerRef tracker) {
 }
 
 void lljit_add(LLVMOrcLLJITRef jit, const char *ir) {
-    lljit_check(LLVMOrcLLJITAddLLVMIRModule(jit, LLVMOrcLLJITGetMainJITDylib(jit), new_module(ir)));
+    lljit_check(
+        LLVMOrcLLJITAddLLVMIRModule(jit, LLVMOrcLLJITGetMainJITDylib(jit), lljit_parse(ir)));
 }
 
 void *lljit_lookup(LLVMOrcLLJITRef jit, const char *name) {

@@ -20,6 +20,8 @@
     "  %r = call i64 @" callee IR_PARAMETERS "\n  %s = add i64 %r, 1\n  ret i64 %s\n}\n"
 #define IR_DECLARE(name) "declare i64 @" name IR_PARAMETERS "\n"
 
+JU_BEGIN_DECLS
+
 void lljit_check(LLVMErrorRef error);
 
 /* Consumes the error. The text lasts until the next call, and is "" for no error. */
@@ -30,6 +32,8 @@ void lljit_start_llvm(void);
 /* Both see the process's symbols. */
 LLVMOrcLLJITRef lljit_new_adapted(LLVMOrcLLJITBuilderRef builder, const ju_orc_options *options);
 LLVMOrcLLJITRef lljit_new_plain(LLVMOrcLLJITBuilderRef builder);
+
+LLVMOrcThreadSafeModuleRef lljit_parse(const char *ir);
 
 /* Each adds under a new tracker, for lljit_remove or LLVMOrcReleaseResourceTracker. */
 LLVMOrcResourceTrackerRef lljit_add_object(LLVMOrcLLJITRef jit, LLVMMemoryBufferRef object);
@@ -47,4 +51,5 @@ LLVMTargetMachineRef lljit_small_pic_machine(void);
 /* With such a machine of its own, so any thread may. */
 LLVMMemoryBufferRef lljit_compile(const char *ir);
 
+JU_END_DECLS
 #endif

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Real gdb sees the lines, variables and frames of ORC functions, and nothing without the adapter.
+# Real gdb sees the lines, variables and frames of ORC functions, and nothing without us.
 # usage: orc_gdb_test.sh DEBUGGEE IR_FILE
 set -eu
 unset DEBUGINFOD_URLS
@@ -14,14 +14,17 @@ expect() {
     echo "$output" | grep -Eq "$1" || { printf 'no line matches: %s\n%s\n' "$1" "$output" && exit 1; }
 }
 
-output=$(debug "$1" adapted "$2")
-expect '^#0 +area \(width=6, height=7\) at .*guest_debugged.c:6$'
-expect '^#1 .* entry \(width=6\) at .*guest_debugged.c:10$'
-expect '^#2 .* main '
-expect '^[$]1 = 42$'
-expect 'No symbol "area"'
-expect 'exited normally'
+for route in adapted jitlink; do
+    output=$(debug "$1" $route "$2" 6)
+    expect '^#0 +area \(width=6, height=7\) at .*guest_debugged.c:6$'
+    expect '^#1 .* entry \(width=6\) at .*guest_debugged.c:10$'
+    expect '^#2 .* main '
+    expect '^[$]1 = 42$'
+    expect 'No symbol "area"'
+    expect '^result: 43$'
+    expect 'exited normally'
+done
 
-output=$(debug "$1" plain "$2")
+output=$(debug "$1" plain "$2" 6)
 expect '^#0 +after_removal '
 expect 'No symbol "product"'

@@ -1,26 +1,11 @@
 /* An LLJIT from ju_orc_create_lljit. Every test ends by checking that disposal left nothing. */
-#include "tests/adapters/orc_cases.h"
+#include "tests/adapters/route_cases.h"
 
-#include <inttypes.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-static LLVMOrcLLJITRef jit;
-static char reported[1024]; /* the session's first error */
-
-static void keep_report(void *unused, LLVMErrorRef error) {
-    (void)unused;
-    const char *message = lljit_message(error);
-    if (!reported[0])
-        snprintf(reported, sizeof reported, "%s", message);
-}
-
 static void open_jit(LLVMOrcLLJITBuilderRef builder, const ju_orc_options *options) {
-    jit = lljit_new_adapted(builder, options);
-    reported[0] = 0;
-    LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(jit), keep_report,
-                                            NULL);
+    use_jit(lljit_new_adapted(builder, options));
 }
 
 static int create_jit(void **state) {
@@ -29,74 +14,12 @@ static int create_jit(void **state) {
     return 0;
 }
 
-static int dispose_jit(void **state) {
-    (void)state;
-    lljit_check(LLVMOrcDisposeLLJIT(jit));
-    return (int)registered_count();
-}
-
-static void assert_lookup_fails(const char *name, const char *cause) {
-    LLVMOrcExecutorAddress address;
-    assert_string_not_equal(lljit_message(LLVMOrcLLJITLookup(jit, &address, name)), "");
-    assert_contains(reported, cause);
-}
-
-static void add_compiled(const char *ir) {
-    LLVMOrcReleaseResourceTracker(lljit_add_object(jit, lljit_compile(ir)));
-}
-
-static void functions_of_several_modules_have_names(void **state) {
-    (void)state;
-    lljit_add(jit, IR_DECLARE("middle") IR_FORWARDER("outer", "middle"));
-    lljit_add(jit, IR_CALLER("internal", "\"in \\22side\\22\"", "noinline")
-                       IR_FORWARDER("middle", "\"in \\22side\\22\""));
-    caller *outer = lljit_lookup(jit, "outer");
-    assert_int_equal(registered_count(), 3);
-    assert_int_equal(call_and_catch(outer, walk_and_return, 10), 13);
-    assert_string_equal(walked_names, "in \"side\" middle outer ");
-    assert_int_equal(call_and_catch(outer, throw_int, 10), CAUGHT_IN_CXX + 10);
-}
-
-static void handlers_run_and_are_clauses(void **state) {
-    (void)state;
-    lljit_add(jit, IR_CATCHER);
-    lljit_add(jit, IR_CLEANER);
-    check_handlers(jit);
-}
-
-static void small_position_independent_objects_work_too(void **state) {
-    (void)state;
-    add_compiled(IR_CATCHER);
-    add_compiled(IR_CLEANER);
-    check_handlers(jit);
-}
-
 static void position_independent_modules_find_their_personality(void **state) {
     LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
     LLVMOrcLLJITBuilderSetJITTargetMachineBuilder(
         builder, LLVMOrcJITTargetMachineBuilderCreateFromTargetMachine(lljit_small_pic_machine()));
     open_jit(builder, NULL);
     handlers_run_and_are_clauses(state);
-}
-
-static void nobody_else_registers(void **state) {
-    (void)state;
-    lljit_add(jit, IR_CALLER("", "f", ""));
-    void *code = lljit_lookup(jit, "f");
-    ju_function function;
-    assert_true(ju_lookup(ju_exact_pc(code), &function));
-    assert_true(system_unwinder_knows(code));
-    assert_int_equal(ju_deregister(function.id), JU_OK);
-    assert_false(system_unwinder_knows(code));
-}
-
-static void sections_of_one_name_are_told_apart(void **state) {
-    (void)state;
-    lljit_add(jit, "$a = comdat any\n$b = comdat any\n" /**/
-              IR_CALLER("weak_odr", "a", "section \".text.same\" comdat")
-                  IR_CALLER("weak_odr", "b", "section \".text.same\" comdat"));
-    assert_string_equal(name_at(lljit_lookup(jit, "b")), "b");
-    assert_string_equal(name_at(lljit_lookup(jit, "a")), "a");
 }
 
 /* So they are one table to the system unwinder. A private function has no symbol. */
@@ -118,73 +41,11 @@ static void a_modules_functions_and_padding_are_one_span(void **state) {
     }
 }
 
-static void modules_that_need_each_other_link(void **state) {
-    (void)state;
-    lljit_add(jit, IR_DECLARE("b1") IR_FORWARDER("a1", "b1") IR_CALLER("", "a2", ""));
-    lljit_add(jit, IR_DECLARE("a2") IR_FORWARDER("b1", "a2"));
-    assert_int_equal(call_and_catch(lljit_lookup(jit, "a1"), walk_and_return, 0), 3);
-    assert_string_equal(walked_names, "a2 b1 a1 ");
-}
-
-#define IR_NOUNWIND IR_CALLER("", "quiet", "nounwind noinline") IR_FORWARDER("loud", "quiet")
-
 static void a_function_that_cannot_throw_can_be_walked(void **state) {
     (void)state;
     lljit_add(jit, IR_NOUNWIND);
     call_and_catch(lljit_lookup(jit, "loud"), walk_and_return, 0);
     assert_string_equal(walked_names, "quiet loud ");
-}
-
-static void a_function_without_an_fde_is_named_and_ends_a_walk(void **state) {
-    (void)state;
-    add_compiled(IR_NOUNWIND);
-    call_and_catch(lljit_lookup(jit, "loud"), walk_and_return, 0);
-    assert_string_equal(walked_names, "quiet ");
-}
-
-static void a_tracker_withdraws_its_own_functions(void **state) {
-    (void)state;
-    lljit_add(jit, IR_CALLER("", "stays", ""));
-    void *stays = lljit_lookup(jit, "stays");
-    void *first = NULL;
-    for (int round = 0; round < 3; round++) {
-        LLVMOrcResourceTrackerRef tracker =
-            lljit_add_tracked(jit, IR_DECLARE("stays") IR_FORWARDER("goes", "stays"));
-        void *goes = lljit_lookup(jit, "goes");
-        first = first ? first : goes;
-        assert_ptr_equal(goes, first);
-        assert_string_equal(name_at(goes), "goes");
-        assert_int_equal(call_and_catch(goes, throw_int, 1), CAUGHT_IN_CXX + 1);
-        lljit_remove(tracker);
-        assert_int_equal(registered_count(), 1);
-        assert_false(system_unwinder_knows(goes));
-    }
-    assert_int_equal(call_and_catch(stays, throw_int, 2), CAUGHT_IN_CXX + 2);
-}
-
-static void a_failed_link_registers_nothing(void **state) {
-    (void)state;
-    LLVMOrcResourceTrackerRef tracker =
-        lljit_add_tracked(jit, IR_DECLARE("missing") IR_FORWARDER("broken", "missing"));
-    assert_lookup_fails("broken", "missing");
-    assert_int_equal(registered_count(), 0);
-    lljit_remove(tracker);
-    handlers_run_and_are_clauses(state);
-}
-
-static void a_refused_registration_fails_the_lookup(void **state) {
-    (void)state;
-    LLVMOrcResourceTrackerRef tracker = lljit_add_tracked(jit, IR_CALLER("", "f", ""));
-    void *code = lljit_lookup(jit, "f");
-    lljit_remove(tracker);
-    ju_handle squatter;
-    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
-    assert_int_equal(ju_register(builder, "squatter", code, 1, &squatter), JU_OK);
-    ju_builder_free(builder);
-
-    lljit_add(jit, IR_CALLER("", "g", ""));
-    assert_lookup_fails("g", "overlaps \"squatter\"");
-    ju_deregister(squatter);
 }
 
 static void an_object_that_bypasses_the_transform_is_indexed(void **state) {
@@ -217,7 +78,6 @@ static void the_callers_transform_comes_first(void **state) {
     lljit_add(jit, IR_CALLER("", "c", ""));
     assert_string_equal(name_at(lljit_lookup(jit, "a")), "a");
     assert_lookup_fails("b", "jitunwind: the object is not ELF");
-    reported[0] = 0;
     assert_lookup_fails("c", "not this one");
 }
 
@@ -231,47 +91,6 @@ static void a_builder_that_fails_gives_llvms_error(void **state) {
     LLVMOrcLLJITRef failed;
     assert_contains(lljit_message(ju_orc_create_lljit(&failed, builder, NULL)), "abacus");
     assert_null(failed);
-}
-
-enum { THREADS = 4, ROUNDS = 12 };
-
-/* Counts the rounds in which all was right. LLVM-C's LLJIT has one target machine for all threads,
- * so each compiles with its own, and they link at the same time. */
-static void *compile_link_and_remove(void *counter) {
-    for (int round = 0; round < ROUNDS; round++) {
-        char name[64], ir[512];
-        snprintf(name, sizeof name, "f%" PRIxPTR "_%d", (uintptr_t)counter, round);
-        const char *pattern = IR_DECLARE("cleaner") IR_FORWARDER("NAME", "cleaner");
-        const char *gap = strstr(pattern, "NAME");
-        snprintf(ir, sizeof ir, "%.*s%s%s", (int)(gap - pattern), pattern, name, gap + 4);
-        LLVMOrcResourceTrackerRef tracker = lljit_add_object(jit, lljit_compile(ir));
-        void *code = lljit_lookup(jit, name);
-        *(int *)counter += strcmp(name_at(code), name) == 0 &&
-                           call_and_catch(code, throw_int, 3) == CAUGHT_IN_CXX + 3;
-        if (round % 2)
-            lljit_remove(tracker);
-        else
-            LLVMOrcReleaseResourceTracker(tracker);
-    }
-    return NULL;
-}
-
-static void several_threads_compile_at_once(void **state) {
-    (void)state;
-    lljit_add(jit, IR_CLEANER);
-    /* In any LLJIT of LLVM 19, a lookup can return while another thread still links a callee. */
-    if (LLVM_VERSION_MAJOR == 19)
-        lljit_lookup(jit, "cleaner");
-    pthread_t threads[THREADS];
-    int right[THREADS] = {0};
-    for (int i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, compile_link_and_remove, &right[i]), 0);
-    for (int i = 0; i < THREADS; i++)
-        pthread_join(threads[i], NULL);
-    for (int i = 0; i < THREADS; i++)
-        assert_int_equal(right[i], ROUNDS);
-    assert_int_equal(*(uint64_t *)lljit_lookup(jit, "cleanups"), THREADS * ROUNDS);
-    assert_int_equal(registered_count(), 1 + THREADS * ROUNDS / 2);
 }
 
 typedef struct mapping {
@@ -334,6 +153,16 @@ static void memory_is_packed_protected_and_freed(void **state) {
     assert_false(is_resident(b_variable));
 }
 
+static void freed_memory_is_used_again(void **state) {
+    (void)state;
+    LLVMOrcResourceTrackerRef tracker = lljit_add_tracked(jit, IR_CALLER("", "f", ""));
+    void *first = lljit_lookup(jit, "f");
+    lljit_remove(tracker);
+    lljit_add(jit, IR_CALLER("", "g", ""));
+    assert_ptr_equal(lljit_lookup(jit, "g"), first);
+    assert_string_equal(name_at(first), "g");
+}
+
 static void large_and_strictly_aligned_sections_fit(void **state) {
     (void)state;
     lljit_add(jit, "@large = global [40000000 x i8] zeroinitializer\n"
@@ -373,6 +202,7 @@ int main(void) {
         cmocka_unit_test(a_builder_that_fails_gives_llvms_error),
         WITH_JIT(several_threads_compile_at_once),
         WITH_JIT(memory_is_packed_protected_and_freed),
+        WITH_JIT(freed_memory_is_used_again),
         WITH_JIT(large_and_strictly_aligned_sections_fit),
         WITH_JIT(an_object_too_large_for_the_address_space_is_an_error),
     };

@@ -10,7 +10,7 @@ static void place_sections(ju_orc_object *object, const ju_orc_object *labelled)
     FUZZ_CHECK(labelled->section_count == object->section_count);
     for (size_t i = 0; i < labelled->section_count; i++) {
         const ju_orc_section *section = &labelled->sections[i];
-        if (!(section->sh_flags & SHF_ALLOC))
+        if (!i || !(section->sh_flags & SHF_ALLOC))
             continue;
         ju_orc_place_section(object, ju_orc_section_name(labelled, section), (void *)(i + 1),
                              SIZE_MAX);
@@ -32,6 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     ju_orc_object object, labelled;
     if (ju_orc_read_object(&object, data, size))
         return 0;
+    free(ju_orc_measure_fdes(&object));
     size_t labelled_size;
     void *bytes = ju_orc_edit_for_linker(&object, &labelled_size);
     FUZZ_CHECK(!ju_orc_read_object(&labelled, bytes, labelled_size));

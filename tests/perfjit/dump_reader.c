@@ -53,7 +53,11 @@ static void check_unwinding(dump_load *load, const char *record) {
                         .address = frames.address + frames.size};
     ju_eh_frame_hdr header;
     assert_int_equal(ju_decode_eh_frame_hdr(&index, &header, NULL), JU_OK);
-    assert_int_equal(header.eh_frame_address, frames.address);
+    size_t filler = 0;
+    while (filler < frames.size && !record[40 + filler])
+        filler++;
+    load->filler_end = distance - load->size + filler;
+    assert_int_equal(header.eh_frame_address, frames.address + filler);
     for (uint64_t pc = load->start; pc != load->start + load->size;) {
         uint64_t address;
         ju_fde fde;

@@ -13,7 +13,8 @@ typedef struct dump_load {
     uint64_t size;
     const uint8_t *code;
     uint64_t line_count;
-    uint64_t claimed; /* the bytes after the code that perf will take for its unwind rules */
+    uint64_t claimed;    /* the bytes after the code that perf will take for its unwind rules */
+    uint64_t filler_end; /* how many of those come before the rules themselves */
 } dump_load;
 
 typedef struct dump {

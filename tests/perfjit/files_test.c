@@ -1,4 +1,5 @@
 /* The files for perf. A process has only one of each, so every test runs in a child. */
+#include "jitunwind/import.h"
 #include "jitunwind/tools.h"
 #include "tests/perfjit/dump_reader.h"
 #include "tests/support/gen.h"
@@ -122,6 +123,52 @@ static void padding_is_enough_for_any_frame(void) {
         assert_in_range(written->loads[i].claimed, paddings[i] / 2, paddings[i]);
         assert_int_equal(written->loads[i].line_count, i % 3 + 2);
     }
+}
+
+enum { PACKED_SIZE = 20 };
+
+/* Imports functions that touch, as a compiler's do. Returns the padding that they need. */
+static size_t import_packed_section(char *code, size_t count) {
+    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
+    ju_encoder *encoder = ju_encoder_new();
+    for (size_t i = 0; i < count; i++)
+        ju_encode(encoder, builder, (uintptr_t)code + i * PACKED_SIZE, PACKED_SIZE);
+    ju_section eh_frame = ju_encoder_section(encoder);
+    ju_batch *batch = ju_batch_new(JU_BATCH_PERF_PADDED);
+    ju_import_eh_frame(batch, &eh_frame, NULL);
+    assert_int_equal(ju_register_batch(batch, NULL), JU_OK);
+    ju_batch_free(batch);
+    ju_encoder_free(encoder);
+    ju_builder_free(builder);
+    return ju_import_perf_padding(eh_frame.size);
+}
+
+static void a_padded_sections_rules_follow_it_in_reverse_order(void) {
+    enum { COUNT = 30 };
+    static _Alignas(16) char code[1 << 14];
+    assert_int_equal(ju_import_perf_padding(1000), 0);
+    assert_int_equal(ju_enable_tools(JU_TOOL_JITDUMP), JU_OK);
+    size_t padding = import_packed_section(code, COUNT);
+    const dump *written = read_dump(dump_path);
+    assert_int_equal(written->count, COUNT);
+    uint64_t section_end = (uintptr_t)code + COUNT * PACKED_SIZE;
+    uint64_t taken = section_end;
+    for (size_t i = COUNT; i-- > 0;) {
+        const dump_load *load = &written->loads[i];
+        assert_true(load->claimed && load->start + load->size + load->filler_end >= taken);
+        taken = load->start + load->size + load->claimed;
+    }
+    assert_in_range(taken - section_end, padding / 4, padding);
+}
+
+static void a_huge_section_does_not_make_a_huge_dump(void) {
+    enum { COUNT = 10000 };
+    static _Alignas(16) char code[COUNT * 400];
+    assert_int_equal(ju_enable_tools(JU_TOOL_JITDUMP), JU_OK);
+    assert_true(COUNT * PACKED_SIZE + import_packed_section(code, COUNT) < sizeof code);
+    struct stat file;
+    assert_int_equal(stat(dump_path, &file), 0);
+    assert_in_range(file.st_size, 30 << 20, 34 << 20);
 }
 
 static void rules_never_claim_a_neighbour(void) {
@@ -310,6 +357,8 @@ int main(void) {
         TEST(switching_off_keeps_the_file_for_later),
         TEST(files_are_private),
         TEST(padding_is_enough_for_any_frame),
+        TEST(a_padded_sections_rules_follow_it_in_reverse_order),
+        TEST(a_huge_section_does_not_make_a_huge_dump),
         TEST(rules_never_claim_a_neighbour),
         TEST(unreadable_code_becomes_zeros),
         TEST(another_writers_file_is_left_alone),

@@ -311,6 +311,27 @@ static void input_that_multiplies_is_refused_at_a_limit(void **state) {
     assert_int_equal(count_functions(), FDES);
 }
 
+/* Each function's line is its distance from CODE. With a context, the last one is given an error.
+ */
+static void add_a_line(void *context, ju_builder *builder, uint64_t start, uint64_t size) {
+    ju_source_location where = {.file = "a.toy", .line = (uint32_t)(start - CODE)};
+    where.site = context && start == CODE + 0x200 ? 9 : 0;
+    ju_add_location(builder, (size_t)size - 1, &where);
+}
+
+static void a_callback_adds_source_locations(void **state) {
+    check_refused(sample(THREE_FDES),
+                  &(ju_import_options){.describe = add_a_line, .context = state}, JU_ERR_ARGUMENT,
+                  "site");
+    import(sample(THREE_FDES), &(ju_import_options){.describe = add_a_line});
+    ju_function function;
+    ju_source_frame frame;
+    assert_true(find(CODE + 0x1ff, &function));
+    assert_int_equal(ju_find_source_frames(&function, &frame, 1), 1);
+    assert_string_equal(frame.file, "a.toy");
+    assert_int_equal(frame.line, 0x100);
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, withdraw)
 
 int main(void) {
@@ -320,6 +341,7 @@ int main(void) {
         TEST(bad_rules_or_an_overlap_register_nothing),
         TEST(empty_and_discarded_fdes_are_ignored),
         TEST(a_callback_gives_names_and_user_data),
+        TEST(a_callback_adds_source_locations),
         TEST(copied_bytes_count_from_their_linked_address_and_may_be_freed),
         TEST(single_fdes_and_described_functions_share_a_batch),
         TEST(call_sites_become_clauses),

@@ -174,6 +174,14 @@ void ju_end_realignment(ju_builder *builder) {
     builder->state.realignment = 0;
 }
 
+void ju_replace_cfa(ju_builder *builder, ju_reg reg, int64_t offset) {
+    if (reg == builder->cpu->sp)
+        ju_end_realignment(builder);
+    else
+        ju_forget_realigned_slot(builder, JU_CFA_COLUMN);
+    ju_define_cfa(builder, reg, offset);
+}
+
 static bool has_realigned_slots(const ju_builder *builder) {
     if (!ju_is_realigned(builder))
         return false;
@@ -222,7 +230,7 @@ void ju_emit_reload_stack_pointer(ju_builder *builder, size_t at, ju_reg reg) {
     if (!ju_begin_register_step(builder, at, reg))
         return;
     if (ju_is_realigned(builder) && current_realignment(builder).cfa_is_in_slot)
-        ju_cfi_def_cfa(builder, at, reg, current_realignment(builder).cfa_offset);
+        ju_replace_cfa(builder, reg, current_realignment(builder).cfa_offset);
     else
         JU_REFUSE(builder, JU_ERR_ARGUMENT, "no copy of sp was saved to reload at offset %zu", at);
 }

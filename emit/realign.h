@@ -38,4 +38,7 @@ void ju_forget_realigned_slot(ju_builder *builder, ju_reg column);
  * were saved in them must have been reloaded, and lose their rules. */
 void ju_end_realignment(ju_builder *builder);
 
+/* ju_define_cfa for any frame, realigned or not: it also drops what the new rule makes untrue. */
+void ju_replace_cfa(ju_builder *builder, ju_reg reg, int64_t offset);
+
 #endif

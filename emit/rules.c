@@ -4,13 +4,8 @@
 #include "emit/realign.h"
 
 void ju_cfi_def_cfa(ju_builder *builder, size_t at, ju_reg reg, int64_t offset) {
-    if (!ju_begin_register_step(builder, at, reg))
-        return;
-    if (reg == builder->cpu->sp)
-        ju_end_realignment(builder);
-    else
-        ju_forget_realigned_slot(builder, JU_CFA_COLUMN);
-    ju_define_cfa(builder, reg, offset);
+    if (ju_begin_register_step(builder, at, reg))
+        ju_replace_cfa(builder, reg, offset);
 }
 
 void ju_cfi_rule(ju_builder *builder, size_t at, ju_reg reg, ju_rule_kind kind, int64_t operand) {

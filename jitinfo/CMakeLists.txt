@@ -2,8 +2,10 @@ ju_core_sources(
     clause_index.c
     detail.c
     dump.c
+    history.c
     lookup.c
     record.c
+    record_read.c
     shape.c
     shared_text.c
     source_frames.c

@@ -83,6 +83,35 @@ static void print_value_locations(ju_text *text, const ju_detail *detail) {
     }
 }
 
+static void print_dumped_place(ju_text *text, const ju_source_table *table, ju_source_place place) {
+    print_quoted_name(text, ju_source_text_at(table, place.file));
+    ju_print(text, ":%" PRIu32, place.line);
+    if (place.column)
+        ju_print(text, ":%" PRIu32, place.column);
+    if (place.site)
+        ju_print(text, " in @%" PRIu32, place.site);
+    ju_print(text, "\n");
+}
+
+/* An inlined call goes by its position in the table, since its number is not stored. */
+static void print_source_locations(ju_text *text, const ju_detail *detail) {
+    ju_source_table table = ju_source_table_of(detail);
+    for (uint32_t site = JU_FIRST_SITE; site < table.header.sites_size;) {
+        ju_print(text, "inlined @%" PRIu32 ": ", site);
+        ju_stored_call call = ju_source_call_at(&table, site, &site);
+        print_quoted_name(text, ju_source_text_at(&table, call.name));
+        ju_print(text, " called at ");
+        print_dumped_place(text, &table, call.place);
+    }
+    for (uint32_t block = 0; block < table.header.block_count; block++) {
+        ju_row_decoder decoder = ju_open_source_block(&table, block);
+        while (ju_decode_source_row(&decoder, UINT32_MAX)) {
+            ju_print(text, "location %" PRIu32 ": ", decoder.offset);
+            print_dumped_place(text, &table, decoder.place);
+        }
+    }
+}
+
 size_t ju_dump_function(ju_function_id id, char *buffer, size_t size) {
     ju_text text = {buffer, size, 0};
     ju_lock();
@@ -96,6 +125,7 @@ size_t ju_dump_function(ju_function_id id, char *buffer, size_t size) {
     if (detail) {
         print_clauses(&text, detail);
         print_value_locations(&text, detail);
+        print_source_locations(&text, detail);
     }
     ju_unlock();
     return text.length;

@@ -2,25 +2,7 @@
 #include "jitinfo/lookup.h"
 
 #include "jitinfo/clause_index.h"
-#include "jitinfo/shape.h"
 #include "jitunwind/source.h"
-
-JU_UNCHECKED_READS bool ju_read_record(const ju_record *record, uintptr_t address,
-                                       ju_function *function) {
-    uint32_t flags;
-    uint64_t id;
-    if (!ju_copy_record(record, address, function, &id, &flags))
-        return false;
-    unsigned fragment = flags >> JU_RECORD_FRAGMENT_SHIFT;
-    if (fragment) {
-        ju_detail head;
-        const ju_detail *detail = ju_peek_detail(record, id, &head);
-        if (!detail)
-            return false;
-        function->offset += JU_SPAN_ITEMS(detail, head.fragments, uint32_t)[fragment];
-    }
-    return ju_record_still_is(record, id);
-}
 
 bool ju_lookup(ju_pc pc, ju_function *function) {
     return ju_find_function((uintptr_t)ju_instruction_of(pc.address, pc.is_return), function);
@@ -159,24 +141,4 @@ JU_UNCHECKED_READS ju_status ju_get_clause(const ju_function *function, ju_claus
     if (exists)
         *clause = JU_SPAN_ITEMS(detail, head.lists[JU_LIST_CLAUSES], ju_clause)[id];
     return !function_is_live(function) ? JU_ERR_STALE : exists ? JU_OK : JU_END;
-}
-
-ju_status ju_decode_record(const ju_record *record, uint64_t id, ju_fde *fde) {
-    const uint8_t *bytes = JU_LOAD(record->fde);
-    uintptr_t start = JU_LOAD(record->start);
-    size_t size = JU_LOAD(record->size);
-    /* First that the FDE is this function's, since a foreign one's memory goes with it; then that
-     * its bounds are. */
-    if (!ju_record_still_is(record, id))
-        return JU_ERR_STALE;
-    uintptr_t cie = (uintptr_t)ju_cie_of(bytes);
-    size_t offset = (uintptr_t)bytes - cie;
-    ju_section section = {
-        .bytes = ju_pointer(cie), .size = offset + ju_frame_record_size(bytes), .address = cie};
-    if (!ju_record_still_is(record, id))
-        return JU_ERR_STALE;
-    ju_status status = ju_decode_fde(&section, offset, fde, NULL);
-    fde->start = start;
-    fde->size = size;
-    return status;
 }

@@ -49,6 +49,7 @@ enum {
     JU_ROW_NEW_SITE = 2 << 6, /* in the same file */
     JU_ROW_NEW_FILE = 3 << 6, /* the site's difference is there too */
 
+    JU_FIRST_SITE = sizeof(uint64_t),
     JU_BLOCK_ROWS = 16,
     JU_LONGEST_ROW = 1 + 5 * 5,
     JU_LONGEST_SITE = 5 * 5 + JU_LONGEST_LEB
@@ -200,7 +201,7 @@ JU_INLINE ju_row_decoder ju_open_source_block(const ju_source_table *table, uint
 JU_INLINE ju_stored_call ju_source_call_at(const ju_source_table *table, uint32_t site,
                                            uint32_t *next) {
     uint64_t base;
-    if (site < sizeof base || site >= table->header.sites_size)
+    if (site < JU_FIRST_SITE || site >= table->header.sites_size)
         return (ju_stored_call){0};
     __builtin_memcpy(&base, table->sites, sizeof base);
     ju_source_bytes bytes = {table->sites + site, table->rows};

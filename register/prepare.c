@@ -1,6 +1,6 @@
 #include "register/prepare.h"
 
-#include "jitinfo/detail.h"
+#include "jitinfo/history.h"
 #include "jitinfo/shape.h"
 #include "throw/personality.h"
 
@@ -75,16 +75,21 @@ ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const c
     return add_name_and_detail(ju_index_of(*id), builder, name);
 }
 
-void ju_discard_records(uint32_t first) {
-    /* Fragments share what the first one frees, so all die before any is freed. */
-    JU_EACH_RECORD (record, ju_record_at(first))
+/* Fragments share the first one's name and detail, so all are killed before those go. */
+static void retire_with_fragments(ju_record *first) {
+    uint64_t id = JU_LOAD(first->id);
+    ju_record *record = first;
+    do
         ju_kill_record(record);
+    while ((record = ju_record_at(record->next)) && ju_fragment_number(record));
+    ju_retire_function(first, id);
+}
+
+void ju_discard_records(uint32_t first) {
     for (uint32_t index = first; index;) {
-        const ju_record *record = ju_record_at(index);
-        if (!ju_fragment_number(record)) {
-            ju_free_name(JU_LOAD(record->name));
-            ju_free_detail(JU_LOAD(record->detail));
-        }
+        ju_record *record = ju_record_at(index);
+        if (!ju_fragment_number(record))
+            retire_with_fragments(record);
         if (JU_LOAD(record->fde) && !(JU_LOAD(record->flags) & JU_RECORD_FOREIGN))
             ju_release_shape(JU_LOAD(record->fde));
         uint32_t next = record->next;

@@ -5,6 +5,7 @@
 #include "base/lock.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "jitinfo/history.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
 #include "jitunwind/tools.h"
@@ -201,6 +202,7 @@ ju_status ju_release_memory(void) {
         ju_flush_cache();
         ju_forget_native_names();
         ju_table_forget();
+        ju_forget_history();
         ju_forget_records();
         ju_forget_shapes();
         ju_forget_foreign();

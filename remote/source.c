@@ -81,7 +81,7 @@ static bool find_remote_place(remote_source *source, uint32_t offset, ju_source_
 static ju_stored_call read_remote_call(remote_source *source, uint32_t site) {
     uint64_t base = ju_remote_uint(source->remote, source->address + source->at.sites, sizeof base,
                                    &source->status);
-    require_sound_source(source, site >= sizeof base && site < source->header.sites_size);
+    require_sound_source(source, site >= JU_FIRST_SITE && site < source->header.sites_size);
     uint8_t buffer[JU_LONGEST_SITE];
     size_t rest = source->header.sites_size - site;
     ju_source_bytes bytes = read_source_bytes(source, source->at.sites + site,

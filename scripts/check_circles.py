@@ -16,7 +16,7 @@ from check_layers import RANK
 
 ROOT = Path(__file__).resolve().parent.parent
 # A circle that lies wholly within these folders is printed, but does not fail the check.
-EXEMPT: set[str] = {"emit", "jitinfo", "register", "throw", "unwind"}
+EXEMPT: set[str] = {"register", "throw", "unwind"}
 
 # For each file, the files that it calls, each with one of the functions that it calls there.
 Calls = dict[Path, dict[Path, str]]

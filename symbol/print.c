@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "elf/module.h"
 #include "jitinfo/lookup.h"
+#include "jitinfo/source_frames.h"
 #include "os/copy.h"
 #include "os/file.h"
 #include "unwind/walk.h"
@@ -38,13 +39,13 @@ static void print_number(ju_printer *printer, const char *prefix, uintptr_t valu
     ju_print_text(printer, digits + first);
 }
 
-void ju_print_frame_head(ju_printer *printer, size_t number, uintptr_t pc) {
+static void print_frame_head(ju_printer *printer, size_t number, uintptr_t pc) {
     print_number(printer, "#", number, 10);
     print_number(printer, " 0x", pc, 16);
     ju_print_text(printer, " ");
 }
 
-void ju_print_symbol(ju_printer *printer, const char *name, const ju_symbol *symbol) {
+static void print_symbol(ju_printer *printer, const char *name, const ju_symbol *symbol) {
     ju_print_text(printer, *name ? name : "??");
     if (*name || symbol->function)
         print_number(printer, "+0x", symbol->offset, 16);
@@ -61,6 +62,62 @@ void ju_print_symbol(ju_printer *printer, const char *name, const ju_symbol *sym
 void ju_print_line_end(ju_printer *printer) {
     printer->bytes[printer->size++] = '\n';
     flush_printer(printer);
+}
+
+void ju_print_unnamed_frame(ju_printer *printer, size_t number, uintptr_t pc, const char *text) {
+    print_frame_head(printer, number, pc);
+    ju_print_text(printer, text);
+    ju_print_line_end(printer);
+}
+
+static JU_NOINLINE void print_source_text(ju_printer *printer, const ju_function *function,
+                                          const char *text) {
+    char copy[JU_PRINTED_NAME_SIZE];
+    ju_copy_source_text(function, text, copy, sizeof copy);
+    ju_print_text(printer, *copy ? copy : "??");
+}
+
+static void print_source_place(ju_printer *printer, const ju_function *function,
+                               const ju_source_frame *frame) {
+    if (!frame->line)
+        return;
+    ju_print_text(printer, " at ");
+    print_source_text(printer, function, frame->file);
+    print_number(printer, ":", frame->line, 10);
+    if (frame->column)
+        print_number(printer, ":", frame->column, 10);
+}
+
+/* Prints the calls that are inlined at the pc, and leaves the function's own frame in `frame`.
+ * False if the function that was named is not there any more. */
+static bool print_inlined_calls(ju_printer *printer, size_t number, ju_pc pc, ju_function_id id,
+                                ju_function *function, ju_source_frame *frame) {
+    if (!id || !ju_lookup(pc, function) || function->id != id)
+        return false;
+    ju_source_chain chain;
+    ju_open_source_chain(&chain, function);
+    while (ju_next_source_frame(&chain, function, frame)) {
+        if (!frame->is_inlined)
+            return true;
+        print_frame_head(printer, number, pc.address);
+        print_source_text(printer, function, frame->name);
+        ju_print_text(printer, " (inlined)");
+        print_source_place(printer, function, frame);
+        ju_print_line_end(printer);
+    }
+    return false;
+}
+
+JU_NOINLINE void ju_print_named_frame(ju_printer *printer, size_t number, ju_pc pc,
+                                      const char *name, const ju_symbol *symbol) {
+    ju_function function;
+    ju_source_frame frame;
+    bool has_frame = print_inlined_calls(printer, number, pc, symbol->function, &function, &frame);
+    print_frame_head(printer, number, pc.address);
+    print_symbol(printer, name, symbol);
+    if (has_frame)
+        print_source_place(printer, &function, &frame);
+    ju_print_line_end(printer);
 }
 
 static ju_status copy_for_walk(ju_space *space, uint64_t address, void *buffer, size_t size) {
@@ -101,16 +158,14 @@ ju_status ju_print_backtrace(int fd, void *const *pcs, size_t count, bool first_
     for (size_t i = 0; i < count && !printer.status; i++) {
         pc.address = (uintptr_t)pcs[i];
         unsigned flags = step_flags_at(pc);
-        ju_print_frame_head(&printer, i, pc.address);
         if (flags & JU_STEP_SIGRETURN) {
-            ju_print_text(&printer, "<signal>");
+            ju_print_unnamed_frame(&printer, i, pc.address, "<signal>");
         } else {
             char name[JU_PRINTED_NAME_SIZE];
             ju_symbol symbol;
             ju_symbolize(pc, &symbol, name, sizeof name);
-            ju_print_symbol(&printer, name, &symbol);
+            ju_print_named_frame(&printer, i, pc, name, &symbol);
         }
-        ju_print_line_end(&printer);
         pc.is_return = !(flags & JU_STEP_SIGNAL);
     }
     return printer.status;

@@ -16,11 +16,13 @@ enum { JU_PRINTED_NAME_SIZE = 512 };
 
 void ju_print_text(ju_printer *printer, const char *text);
 
-/* "#3 0x1234 " */
-void ju_print_frame_head(ju_printer *printer, size_t number, uintptr_t pc);
+/* The whole line "#3 0x1234 text", for a frame that has no name. */
+void ju_print_unnamed_frame(ju_printer *printer, size_t number, uintptr_t pc, const char *text);
 
-/* "name+0x10 (module+0x1234)", or as much of that as is known. */
-void ju_print_symbol(ju_printer *printer, const char *name, const ju_symbol *symbol);
+/* The line "#3 0x1234 name+0x10 (module+0x1234) at file:12", or as much of it as is known. A line
+ * for each call that is inlined at the pc comes first. */
+void ju_print_named_frame(ju_printer *printer, size_t number, ju_pc pc, const char *name,
+                          const ju_symbol *symbol);
 
 /* Ends the line and writes it. */
 void ju_print_line_end(ju_printer *printer);

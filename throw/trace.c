@@ -23,14 +23,14 @@ ju_status ju_print_trace(int fd, const ju_trace *trace) {
         const ju_trace_frame *frame = &trace->frames[i];
         char name[JU_PRINTED_NAME_SIZE];
         ju_symbol symbol;
-        ju_print_frame_head(&printer, i, frame->pc.address);
-        if (frame->kind == JU_FRAME_INTERPRETER || frame->kind == JU_FRAME_SIGNAL)
-            ju_print_text(&printer, frame->kind == JU_FRAME_SIGNAL ? "<signal>" : "<interpreted>");
+        if (frame->kind == JU_FRAME_INTERPRETER)
+            ju_print_unnamed_frame(&printer, i, frame->pc.address, "<interpreted>");
+        else if (frame->kind == JU_FRAME_SIGNAL)
+            ju_print_unnamed_frame(&printer, i, frame->pc.address, "<signal>");
         else if (ju_symbolize_trace_frame(frame, &symbol, name, sizeof name) == JU_ERR_STALE)
-            ju_print_text(&printer, "<unloaded>");
+            ju_print_unnamed_frame(&printer, i, frame->pc.address, "<unloaded>");
         else
-            ju_print_symbol(&printer, name, &symbol);
-        ju_print_line_end(&printer);
+            ju_print_named_frame(&printer, i, frame->pc, name, &symbol);
     }
     if (trace->truncated) {
         ju_print_text(&printer, "...");

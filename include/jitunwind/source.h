@@ -13,6 +13,7 @@ JU_BEGIN_DECLS
 #define JU_MAX_INLINED_CALLS (1 << 20)
 #define JU_MAX_INLINE_DEPTH 1024
 #define JU_MAX_SOURCE_TEXT (1 << 28) /* bytes in a function's distinct files and inlined names */
+#define JU_MAX_REMOVED_FUNCTIONS (1 << 24)
 
 /* ---- Describing. As for emit.h: strings are copied, and the builder keeps the first error. ----
  */
@@ -63,6 +64,20 @@ JU_API size_t ju_find_source_frames(const ju_function *function, ju_source_frame
  * JU_ERR_STALE if the function is gone. Threads: any. Signals: safe. */
 JU_API ju_status ju_copy_source_text(const ju_function *function, const char *text, char *buffer,
                                      size_t size);
+
+/* ---- Naming samples later. A pc can come to mean other code, but the id and the offset that
+ * ju_lookup gave for it never do. ---- */
+
+/* From now on keeps the names and locations of the `count` functions that were removed last, as far
+ * as they fit in `bytes`. A count of 0, or ju_release_memory, ends this and frees what is kept.
+ * Threads: any. Signals: unsafe. */
+JU_API ju_status ju_keep_removed_functions(size_t count, size_t bytes);
+
+/* As ju_find_source_frames, for a function that is registered or has been kept; otherwise
+ * JU_ERR_STALE. The number of frames goes to `*count`. Their strings are copied to `buffer`, cut to
+ * fit; it has at least two bytes for each of `max`. Threads: any. Signals: unsafe. */
+JU_API ju_status ju_recall_source_frames(ju_function_id id, size_t offset, ju_source_frame *frames,
+                                         size_t max, size_t *count, char *buffer, size_t size);
 
 /* ---- In another process or a core file ---- */
 

@@ -29,7 +29,8 @@ JU_API ju_status ju_symbolize(ju_pc pc, ju_symbol *symbol, char *name, size_t si
 JU_API ju_status ju_symbolize_many(const ju_pc *pcs, size_t count, ju_symbol *symbols, char *names,
                                    size_t name_size);
 
-/* Writes a line for each pc, with control characters in names escaped. `first_is_exact` is for what
+/* Writes a line for each pc and for each call inlined there, with file and line where they are
+ * known, and with control characters escaped. `first_is_exact` is for what
  * ju_backtrace_context gave. JU_ERR_SYSTEM if a write fails. */
 JU_API ju_status ju_print_backtrace(int fd, void *const *pcs, size_t count, bool first_is_exact);
 

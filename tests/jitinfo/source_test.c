@@ -1,5 +1,5 @@
 /* Source frames, looked up in this process and as another process would, against a plain model. */
-#include "jitunwind/source.h"
+#include "jitunwind/jitunwind.h"
 #include "tests/jitinfo/ranges.h"
 #include "tests/remote/own_memory.h"
 
@@ -139,6 +139,63 @@ TEST(files_and_inlined_calls_cost_nothing_without_a_location) {
     ju_add_inlined_call(builder, "g", NULL, &(ju_source_location){.line = 1});
     assert_int_equal(bytes_to_register(builder, 32),
                      bytes_to_register(ju_builder_new(JU_ARCH_HOST), 32));
+}
+
+/* ---- As text ---- */
+
+static const char *printed_by(const ju_trace *trace, void *const *pcs, size_t count) {
+    static char text[1024];
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    assert_ok(trace ? ju_print_trace(ends[1], trace)
+                    : ju_print_backtrace(ends[1], pcs, count, true));
+    ssize_t size = read(ends[0], text, sizeof text - 1);
+    assert_true(size > 0);
+    text[size] = '\0';
+    close(ends[0]);
+    close(ends[1]);
+    return text;
+}
+
+TEST(backtraces_and_traces_have_a_row_for_each_inlined_call) {
+    static const char expected[] = "#0 0x100008 h (inlined) at h.toy:6:7\n"
+                                   "#0 0x100008 g (inlined) at g.toy:4:5\n"
+                                   "#0 0x100008 f+0x8 (JIT) at f.toy:2:3\n"
+                                   "#1 0x100008 f+0x8 (JIT) at f.toy:1:1\n"
+                                   "#2 0x10001d ?? (inlined) at two\\x0alines:12\n"
+                                   "#2 0x10001d f+0x1d (JIT)\n";
+    ju_builder *builder = describe_two_inlined_calls();
+    ju_inline_site unknown = ju_add_inlined_call(builder, NULL, NULL, &(ju_source_location){0});
+    ju_add_location(builder, 28, &(ju_source_location){"two\nlines", 12, 0, unknown, {0}});
+    ju_handle handle = index_function(builder, "f", CODE, 32);
+    void *pcs[] = {ju_pointer(CODE + 8), ju_pointer(CODE + 8), ju_pointer(CODE + 29)};
+    assert_string_equal(printed_by(NULL, pcs, 3), expected);
+
+    ju_trace_frame frames[3];
+    for (size_t i = 0; i < 3; i++)
+        frames[i] = (ju_trace_frame){.pc = {.address = (uintptr_t)pcs[i], .is_return = i > 0},
+                                     .function = handle};
+    ju_trace trace = {.frames = frames, .count = 3};
+    assert_string_equal(printed_by(&trace, NULL, 0), expected);
+    assert_ok(ju_deregister(handle));
+    handle = index_function(describe_two_inlined_calls(), "successor", CODE, 32);
+    trace.count = 1;
+    assert_string_equal(printed_by(&trace, NULL, 0), "#0 0x100008 <unloaded>\n");
+    assert_ok(ju_deregister(handle));
+}
+
+TEST(a_dump_lists_inlined_calls_and_locations) {
+    char text[1024];
+    ju_handle handle = index_function(describe_two_inlined_calls(), "f", CODE, 32);
+    assert_true(ju_dump_function(handle, text, sizeof text) < sizeof text);
+    assert_non_null(strstr(text, "inlined @"));
+    assert_string_equal(strstr(text, "inlined @"),
+                        "inlined @8: \"g\" called at \"f.toy\":2:3\n"
+                        "inlined @13: \"h\" called at \"g.toy\":4:5 in @8\n"
+                        "location 0: \"f.toy\":1:1\n"
+                        "location 8: \"h.toy\":6:7 in @13\n"
+                        "location 24: \"g.toy\":8:9 in @8\n");
+    assert_ok(ju_deregister(handle));
 }
 
 /* ---- Random tables ---- */
@@ -286,6 +343,8 @@ int main(void) {
         cmocka_unit_test(locations_follow_a_function_into_its_fragments_and_when_it_moves),
         cmocka_unit_test(texts_are_shared_and_outlive_all_but_their_last_function),
         cmocka_unit_test(files_and_inlined_calls_cost_nothing_without_a_location),
+        cmocka_unit_test(backtraces_and_traces_have_a_row_for_each_inlined_call),
+        cmocka_unit_test(a_dump_lists_inlined_calls_and_locations),
         cmocka_unit_test(random_tables_give_what_a_linear_search_gives),
         cmocka_unit_test(a_lookup_during_removal_gives_one_functions_frames_or_none),
     };

@@ -1,0 +1,41 @@
+/* Reads a record whose function may be removed at any moment, as record.h R4 describes. */
+#include "jitinfo/detail.h"
+#include "jitinfo/lookup.h"
+#include "jitinfo/shape.h"
+
+JU_UNCHECKED_READS bool ju_read_record(const ju_record *record, uintptr_t address,
+                                       ju_function *function) {
+    uint32_t flags;
+    uint64_t id;
+    if (!ju_copy_record(record, address, function, &id, &flags))
+        return false;
+    unsigned fragment = flags >> JU_RECORD_FRAGMENT_SHIFT;
+    if (fragment) {
+        ju_detail head;
+        const ju_detail *detail = ju_peek_detail(record, id, &head);
+        if (!detail)
+            return false;
+        function->offset += JU_SPAN_ITEMS(detail, head.fragments, uint32_t)[fragment];
+    }
+    return ju_record_still_is(record, id);
+}
+
+ju_status ju_decode_record(const ju_record *record, uint64_t id, ju_fde *fde) {
+    const uint8_t *bytes = JU_LOAD(record->fde);
+    uintptr_t start = JU_LOAD(record->start);
+    size_t size = JU_LOAD(record->size);
+    /* First that the FDE is this function's, since a foreign one's memory goes with it; then that
+     * its bounds are. */
+    if (!ju_record_still_is(record, id))
+        return JU_ERR_STALE;
+    uintptr_t cie = (uintptr_t)ju_cie_of(bytes);
+    size_t offset = (uintptr_t)bytes - cie;
+    ju_section section = {
+        .bytes = ju_pointer(cie), .size = offset + ju_frame_record_size(bytes), .address = cie};
+    if (!ju_record_still_is(record, id))
+        return JU_ERR_STALE;
+    ju_status status = ju_decode_fde(&section, offset, fde, NULL);
+    fde->start = start;
+    fde->size = size;
+    return status;
+}

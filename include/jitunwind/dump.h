@@ -11,7 +11,8 @@
 
 JU_BEGIN_DECLS
 
-/* Every fragment's rules, then the clauses with their holes, and the value locations. */
+/* Every fragment's rules, then the clauses with their holes, the value locations, the inlined
+ * calls and the source locations. */
 JU_API size_t ju_dump_function(ju_function_id id, char *buffer, size_t size);
 
 /* The rows of a decoded FDE. */

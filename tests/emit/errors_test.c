@@ -1,4 +1,5 @@
 /* Every way to misdescribe a function, and every limit. */
+#include "jitunwind/source.h"
 #include "tests/emit/encoded.h"
 
 #include <stdlib.h>
@@ -182,6 +183,12 @@ static void wrong_clauses_and_details_are_refused(void **state) {
     REFUSED(ju_add_value_location(builder, &(ju_value_location){.reg = 99}), "unknown register 99");
     REFUSED(ju_add_value_location(builder, &(ju_value_location){.start = 1}), "runs backwards");
     REFUSED(ju_add_line(builder, CODE_SIZE + 1, 1), "line entry 0 has offset");
+    REFUSED(ju_add_location(builder, 0, NULL), "the source location is NULL");
+    REFUSED(ju_add_inlined_call(builder, "f", NULL, NULL), "the source location is NULL");
+    REFUSED(ju_add_location(builder, 0, &(ju_source_location){.site = 1}),
+            "inline site 1, which was not added");
+    REFUSED(ju_add_inlined_call(builder, "f", NULL, &(ju_source_location){.site = 1}),
+            "inline site 1, which was not added");
     REFUSED(ju_set_kind(builder, (ju_function_kind)3, 0), "unknown function kind 3");
     REFUSED(ju_set_kind(builder, JU_FUNCTION_METHOD, 1), "only a funclet has a parent");
 }
@@ -221,6 +228,14 @@ static void add_value(size_t number) {
     ju_add_value_location(builder, &(ju_value_location){.key = (uint32_t)number});
 }
 
+static void add_inlined_call(size_t number) {
+    ju_add_inlined_call(builder, "f", NULL, &(ju_source_location){.line = (uint32_t)number});
+}
+
+static void add_nested_call(size_t number) {
+    ju_add_inlined_call(builder, "f", NULL, &(ju_source_location){.site = (uint32_t)number});
+}
+
 static void counts_reach_their_limits_and_no_further(void **state) {
     (void)state;
     static const struct {
@@ -233,6 +248,8 @@ static void counts_reach_their_limits_and_no_further(void **state) {
         {add_clause, JU_MAX_CLAUSES, "more than 262144 clauses"},
         {add_hole, JU_MAX_HOLES, "more than 1048576 holes"},
         {add_value, 1 << 20, "more than 1048576 value locations"},
+        {add_inlined_call, JU_MAX_INLINED_CALLS, "JU_MAX_INLINED_CALLS"},
+        {add_nested_call, JU_MAX_INLINE_DEPTH, "JU_MAX_INLINE_DEPTH"},
     };
     begin_section(JU_ARCH_X86_64);
     for (size_t i = 0; i < SAMPLE_COUNT(cases); i++) {
@@ -246,6 +263,8 @@ static void counts_reach_their_limits_and_no_further(void **state) {
     ju_set_source_file(builder, path + 1);
     assert_int_equal(ju_builder_status(builder), JU_OK);
     PAST_LIMIT(ju_set_source_file(builder, path), "JU_MAX_NAME_LENGTH");
+    PAST_LIMIT(ju_add_inlined_call(builder, path, NULL, &(ju_source_location){0}),
+               "JU_MAX_NAME_LENGTH");
 }
 
 int main(void) {

@@ -87,6 +87,84 @@ static void add_rule(void) {
         ju_cfi_args_size(builder, at, (size_t)number);
 }
 
+/* The steps that belong to realigned frames and to signed return addresses. */
+static void add_special_rule(void) {
+    unsigned step = take();
+    size_t at = location += step % 4 * 4;
+    ju_reg reg = take() % 34;
+    int64_t number = take_number();
+    unsigned choice = step / 4 % 8;
+    if (choice == 0)
+        ju_emit_realign_stack(builder, at);
+    else if (choice == 1)
+        ju_emit_copy_stack_pointer(builder, at, reg, number);
+    else if (choice == 2)
+        ju_emit_save_stack_pointer(builder, at, number);
+    else if (choice == 3)
+        ju_emit_reload_stack_pointer(builder, at, reg);
+    else if (choice == 4)
+        ju_emit_save_in_frame(builder, at, reg, number);
+    else if (choice == 5)
+        ju_emit_sign_return_address(builder, at, (ju_signing_key)(reg % 3));
+    else if (choice == 6)
+        ju_emit_authenticate_return_address(builder, at);
+    else
+        ju_emit_push(builder, at, ju_hardware_register(ju_builder_arch(builder), reg));
+}
+
+static void set_trait(void) {
+    unsigned choice = take() % 3;
+    if (choice == 0)
+        ju_set_no_rules(builder);
+    else if (choice == 1)
+        ju_set_signal_frame(builder);
+    else
+        FUZZ_CHECK(ju_builder_fail(builder, JU_ERR_ARGUMENT, "refused") != JU_OK);
+}
+
+static const char *take_text(void) {
+    static const char *const texts[] = {"", "a", "b", "two\nlines", "a rather longer text"};
+    return texts[take() % (sizeof texts / sizeof *texts)];
+}
+
+/* Now and then its site is one that was not added. */
+static ju_source_location take_place(void) {
+    ju_source_location place = {.file = take_text()};
+    place.line = (uint32_t)take_number();
+    place.column = (uint32_t)take_number();
+    unsigned site = take();
+    place.site = site == 255 ? site : site % (ju_inline_site)(described.call_count + 1);
+    return place;
+}
+
+static void add_inlined_call(void) {
+    if (described.call_count == MOST_CALLS)
+        return;
+    model_call call = {.name = take_text()};
+    call.place = take_place();
+    described.calls[described.call_count++] = call;
+    ju_inline_site site = ju_add_inlined_call(builder, call.name, NULL, &call.place);
+    FUZZ_CHECK(site == (ju_builder_status(builder) ? 0 : described.call_count));
+}
+
+static void add_location(void) {
+    if (described.location_count == MOST_LOCATIONS)
+        return;
+    model_location added = {.offset = take_size()};
+    added.place = take_place();
+    described.locations[described.location_count++] = added;
+    if (*added.place.file && take() & 1) {
+        ju_set_source_file(builder, added.place.file);
+        added.place.file = NULL;
+    }
+    ju_add_location(builder, added.offset, &added.place);
+}
+
+static void keep_removed(void) {
+    size_t count = take() % 8;
+    FUZZ_CHECK(ju_keep_removed_functions(count, 16 * (size_t)take()) == JU_OK);
+}
+
 static void add_fragment(void) {
     if (described.fragment_count == MOST_FRAGMENTS)
         return;
@@ -127,6 +205,7 @@ static void add_hole(void) {
 static void forget_description(void) {
     described.fragment_count = 1;
     described.clause_count = described.hole_count = location = 0;
+    described.call_count = described.location_count = 0;
 }
 
 static model_function *finish_description(uintptr_t code, size_t size) {
@@ -232,6 +311,28 @@ static void move_one(void) {
         shift_functions(function->handle, -distance);
 }
 
+static void check_source_frames(const model_function *model, size_t offset,
+                                const ju_source_frame *frames, size_t count) {
+    ju_source_location place = model_place(model, offset);
+    FUZZ_CHECK(count >= 1 && count <= MOST_CALLS + 1);
+    for (size_t i = 0; i < count; i++) {
+        model_call call = place.site ? model->calls[place.site - 1] : (model_call){.name = "f"};
+        FUZZ_CHECK(frames[i].is_inlined == (i + 1 < count) && frames[i].is_inlined == !!place.site);
+        FUZZ_CHECK(!strcmp(frames[i].name, call.name) && !strcmp(frames[i].file, place.file));
+        FUZZ_CHECK(frames[i].line == place.line && frames[i].column == place.column);
+        place = call.place;
+    }
+}
+
+static void check_if_kept(const model_function *model, size_t offset) {
+    ju_source_frame frames[MOST_CALLS + 1];
+    char texts[512];
+    size_t count;
+    if (!ju_recall_source_frames(model->id, offset, frames, MOST_CALLS + 1, &count, texts,
+                                 sizeof texts))
+        check_source_frames(model, offset, frames, count);
+}
+
 static void remove_one(void) {
     const model_function *function = take_registered();
     FUZZ_CHECK(!stale_handle || ju_deregister(stale_handle) == JU_ERR_STALE);
@@ -239,6 +340,7 @@ static void remove_one(void) {
         return;
     FUZZ_CHECK(function->id == function->handle || ju_deregister(function->id) == JU_ERR_ARGUMENT);
     FUZZ_CHECK(ju_deregister(function->handle) == JU_OK);
+    check_if_kept(function, function->location_count ? function->locations[0].offset : 0);
     drop_functions(stale_handle = function->handle);
 }
 
@@ -272,6 +374,9 @@ static void check_address(uintptr_t address) {
                        found.size == part->size);
             FUZZ_CHECK(found.offset == part->offset + (address - part->start));
             check_clauses(f, &found);
+            ju_source_frame frames[MOST_CALLS + 1];
+            check_source_frames(f, found.offset, frames,
+                                ju_find_source_frames(&found, frames, MOST_CALLS + 1));
             fde_bases bases;
             FUZZ_CHECK(f->index_only || (system_find_fde(address, &bases) &&
                                          (uintptr_t)bases.function == part->start));
@@ -308,8 +413,9 @@ static void look_up(void) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static void (*const operations[])(void) = {
-        add_rule,       add_fragment,  add_clause, add_hole,   register_one, add_to_batch,
-        register_batch, replace_batch, move_one,   remove_one, look_up,      register_run};
+        add_rule,         add_fragment,  add_clause,       add_hole,     register_one, add_to_batch,
+        register_batch,   replace_batch, move_one,         remove_one,   look_up,      register_run,
+        add_special_rule, set_trait,     add_inlined_call, add_location, keep_removed};
     if (!space)
         space = (uintptr_t)mmap(NULL, SPACE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     input = data;

@@ -3,8 +3,16 @@
 #define TESTS_FUZZ_API_MODEL_H
 
 #include <jitunwind/register.h>
+#include <jitunwind/source.h>
 
-enum { MOST_FRAGMENTS = 4, MOST_CLAUSES = 48, MOST_HOLES = 16, MOST_FUNCTIONS = 96 };
+enum {
+    MOST_FRAGMENTS = 4,
+    MOST_CLAUSES = 48,
+    MOST_HOLES = 16,
+    MOST_CALLS = 8,
+    MOST_LOCATIONS = 40,
+    MOST_FUNCTIONS = 96
+};
 
 typedef struct model_fragment {
     size_t offset;
@@ -18,6 +26,16 @@ typedef struct model_range {
     size_t end;
 } model_range;
 
+typedef struct model_location {
+    size_t offset;
+    ju_source_location place;
+} model_location;
+
+typedef struct model_call {
+    const char *name;
+    ju_source_location place;
+} model_call;
+
 typedef struct model_function {
     ju_function_id id;
     ju_handle handle; /* 0 while it waits in the batch */
@@ -25,9 +43,13 @@ typedef struct model_function {
     size_t fragment_count;
     size_t clause_count;
     size_t hole_count;
+    size_t call_count;
+    size_t location_count;
     model_fragment fragments[MOST_FRAGMENTS];
     model_range clauses[MOST_CLAUSES];
     model_range holes[MOST_HOLES];
+    model_call calls[MOST_CALLS];
+    model_location locations[MOST_LOCATIONS];
 } model_function;
 
 /* An unplaced fragment takes the rest of the one before it. */
@@ -59,6 +81,15 @@ static inline bool model_protects(const model_function *function, ju_clause_id c
         if (hole->clause == clause && hole->start <= offset && offset < hole->end)
             return false;
     return function->clauses[clause].start <= offset && offset < function->clauses[clause].end;
+}
+
+static inline ju_source_location model_place(const model_function *function, size_t offset) {
+    model_location found = {.place.file = ""};
+    for (size_t i = 0; i < function->location_count; i++)
+        if (function->locations[i].offset >= found.offset &&
+            function->locations[i].offset <= offset)
+            found = function->locations[i];
+    return found.place;
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* The remote reader, on this process's own table and modules with some bytes changed. So every
  * input reaches the depths, whatever the layout is today. An input is a list of changes, each made
  * at the reader's n-th read and seen by all later ones. */
+#include "jitunwind/source.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/remote/own_memory.h"
 #include "tests/support/gen.h"
@@ -85,6 +86,14 @@ static void ask_about(ju_remote *remote, uint64_t address) {
     FUZZ_CHECK(strlen(name) < sizeof name);
     checked(ju_remote_find_clauses(remote, &function, clauses, 2, &count));
     checked(ju_remote_get_clause(remote, &function, 1, clauses));
+    ju_remote_source_frame frames[2];
+    if (checked(ju_remote_find_source_frames(remote, &function, frames, 2, &count)))
+        return;
+    FUZZ_CHECK(count >= 1 && count <= JU_MAX_INLINE_DEPTH + 1);
+    for (size_t i = 0; i < count && i < 2; i++)
+        FUZZ_CHECK(strlen(frames[i].name) + strlen(frames[i].file) <=
+                       2 * (size_t)JU_MAX_NAME_LENGTH &&
+                   frames[i].is_inlined == (i + 1 < count));
 }
 
 static bool take_a_few(void *count, const ju_remote_function *function) {
@@ -138,6 +147,12 @@ static gen_function populate(void) {
     size_t call = gen_write_caller(g, (gen_frame){.frame_pointer = true, .saved = GEN_ALL});
     for (int i = 0; i < 70; i++)
         ju_add_catch(g->builder, 0, call, call, NULL);
+    ju_source_location place = {.file = "script.toy"};
+    for (place.line = 1; place.line < 40; place.line++) {
+        if (place.line % 10 == 0)
+            place.site = ju_add_inlined_call(g->builder, "inlined", &arena, &place);
+        ju_add_location(g->builder, call * place.line / 40, &place);
+    }
     ju_add_value_location(g->builder,
                           &(ju_value_location){.end = (uint32_t)call, .reg = gen_stack_pointer(g)});
     gen_function function = gen_register(g, &arena, "a function that runs");

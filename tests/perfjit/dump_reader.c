@@ -34,6 +34,9 @@ static void check_lines(dump_load *load, const char *record) {
     for (uint64_t i = 0; i < load->line_count; i++, entry += 16 + strlen(entry + 16) + 1) {
         assert_true(field(entry, 0, 8) >= address);
         address = field(entry, 0, 8);
+        size_t used = strlen(load->lines);
+        snprintf(load->lines + used, sizeof load->lines - used, "+%u %s:%u ",
+                 (unsigned)(address - load->start), entry + 16, (unsigned)field(entry, 8, 4));
     }
     assert_int_equal(address, load->start + load->size);
     assert_ptr_equal(entry, record + field(record, 4, 4));

@@ -15,6 +15,7 @@ typedef struct dump_load {
     uint64_t line_count;
     uint64_t claimed;    /* the bytes after the code that perf will take for its unwind rules */
     uint64_t filler_end; /* how many of those come before the rules themselves */
+    char lines[128];     /* "+offset file:line " for each, as far as they fit */
 } dump_load;
 
 typedef struct dump {

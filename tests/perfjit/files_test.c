@@ -1,5 +1,6 @@
 /* The files for perf. A process has only one of each, so every test runs in a child. */
 #include "jitunwind/import.h"
+#include "jitunwind/source.h"
 #include "jitunwind/tools.h"
 #include "tests/perfjit/dump_reader.h"
 #include "tests/support/gen.h"
@@ -169,6 +170,21 @@ static void a_huge_section_does_not_make_a_huge_dump(void) {
     struct stat file;
     assert_int_equal(stat(dump_path, &file), 0);
     assert_in_range(file.st_size, 30 << 20, 34 << 20);
+}
+
+static void each_line_has_its_own_file(void) {
+    assert_int_equal(ju_enable_tools(JU_TOOL_JITDUMP), JU_OK);
+    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
+    ju_set_source_file(builder, "a.toy");
+    ju_add_line(builder, 0, 1);
+    ju_inline_site site = ju_add_inlined_call(builder, "g", NULL, &(ju_source_location){.line = 2});
+    ju_add_location(builder, 4, &(ju_source_location){.file = "b.toy", .line = 3, .site = site});
+    ju_begin_fragment(builder, 8, 0);
+    ju_set_source_file(builder, "c.toy");
+    ju_add_line(builder, 12, 4);
+    assert_int_equal(ju_register(builder, "f", gen_arena_take(&arena, 16), 16, NULL), JU_OK);
+    assert_string_equal(read_dump(dump_path)->loads[0].lines,
+                        "+0 a.toy:1 +4 b.toy:3 +8 b.toy:3 +12 c.toy:4 +16 c.toy:4 ");
 }
 
 static void rules_never_claim_a_neighbour(void) {
@@ -359,6 +375,7 @@ int main(void) {
         TEST(padding_is_enough_for_any_frame),
         TEST(a_padded_sections_rules_follow_it_in_reverse_order),
         TEST(a_huge_section_does_not_make_a_huge_dump),
+        TEST(each_line_has_its_own_file),
         TEST(rules_never_claim_a_neighbour),
         TEST(unreadable_code_becomes_zeros),
         TEST(another_writers_file_is_left_alone),

@@ -94,6 +94,9 @@ static void describe(ju_builder *builder, size_t variety) {
         ju_add_hole(builder, ju_add_catch(builder, 4, 16, 16, NULL), 8, 12);
     ju_set_source_file(builder, "source");
     ju_add_line(builder, 4, 1);
+    ju_source_location place = {.file = "another source", .line = 2};
+    place.site = ju_add_inlined_call(builder, "inlined", NULL, &place);
+    ju_add_location(builder, 8, &place);
     ju_add_value_location(builder, &(ju_value_location){.end = 8});
 }
 

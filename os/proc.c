@@ -6,7 +6,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -133,19 +132,17 @@ const ju_mapping *ju_find_mapping(const ju_memory_map *map, uint64_t address) {
                  : NULL;
 }
 
-/* A process in another mount namespace has its files under its own root folder. The map of one
- * that has only called chroot shows paths from our root. */
-static ju_status visit_mapped_file(int32_t id, const ju_mapping *file, uint64_t *end,
-                                   ju_mapped_file_visitor *visit, void *context) {
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "/proc/%d/root%s", (int)id, file->path);
-    return visit(context, file->start, access(path, F_OK) ? file->path : path, end);
+/* The map of a process that has only called chroot shows paths from our root, not from its own. */
+const char *ju_path_from_here(const char *root, const char *path, char buffer[PATH_MAX]) {
+    return snprintf(buffer, PATH_MAX, "%s%s", root, path) < PATH_MAX && !access(buffer, F_OK)
+               ? buffer
+               : path;
 }
 
 /* Linkers that pack segments map the start of the file again for each, so a mapping counts only if
  * it is not part of the module before it. Other files can lie in that module's gaps. */
-ju_status ju_each_mapped_file(int32_t id, const ju_memory_map *map, ju_mapped_file_visitor *visit,
-                              void *context) {
+ju_status ju_each_mapped_file(const char *root, const ju_memory_map *map,
+                              ju_mapped_file_visitor *visit, void *context) {
     ju_status status = JU_OK;
     ju_mapping first = {.path = ""};
     const char *module_path = "";
@@ -165,7 +162,9 @@ ju_status ju_each_mapped_file(int32_t id, const ju_memory_map *map, ju_mapped_fi
         if (mapping.is_executable) {
             module_path = first.path;
             module_end = 0;
-            status = visit_mapped_file(id, &first, &module_end, visit, context);
+            char path[PATH_MAX];
+            status =
+                visit(context, first.start, ju_path_from_here(root, first.path, path), &module_end);
             first.path = "";
         }
     }

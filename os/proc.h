@@ -5,6 +5,8 @@
 #include "base/writer.h"
 #include "jitunwind/status.h"
 
+#include <limits.h>
+
 /* Turns errno into a status, with the message "cannot <action> <id>: <cause>". */
 ju_status ju_process_failure(const char *action, int32_t id);
 
@@ -34,13 +36,16 @@ ju_status ju_read_memory_map(int32_t id, ju_memory_map *map);
 void ju_free_memory_map(ju_memory_map *map);
 const ju_mapping *ju_find_mapping(const ju_memory_map *map, uint64_t address);
 
+/* The path by which we can open a file of a process whose root folder is at `root`. */
+const char *ju_path_from_here(const char *root, const char *path, char buffer[PATH_MAX]);
+
 /* Visits each file that is mapped from its start and has code, and the vDSO, until a visit fails.
  * `path` opens the file from here, and is NULL for the vDSO. `visit` sets `*end` to the end of the
  * module if it finds one at `start`. */
 typedef ju_status ju_mapped_file_visitor(void *context, uint64_t start, const char *path,
                                          uint64_t *end);
-ju_status ju_each_mapped_file(int32_t id, const ju_memory_map *map, ju_mapped_file_visitor *visit,
-                              void *context);
+ju_status ju_each_mapped_file(const char *root, const ju_memory_map *map,
+                              ju_mapped_file_visitor *visit, void *context);
 
 typedef struct ju_task_facts {
     bool has_ended;

@@ -8,6 +8,7 @@
 #include "base/dwarf_constants.h"
 #include "jitinfo/table.h"
 #include "perfjit/file.h"
+#include "perfjit/jitdump_format.h"
 #include "perfjit/perf.h"
 
 #include <errno.h>
@@ -17,16 +18,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { JIT_CODE_LOAD = 0, JIT_CODE_DEBUG_INFO = 2, JIT_CODE_UNWINDING_INFO = 4 };
-
 enum {
-    JITDUMP_MAGIC = 0x4a695444,
     JITDUMP_VERSION = 1,
-    JITDUMP_HEADER_SIZE = 40,
     JITDUMP_LARGEST_PIECE = 1 << 30, /* of code, and of lines: sizes and distances have 32 bits */
     JITDUMP_LINE_SIZE = 16,          /* without the file's name */
     JITDUMP_MOST_FILLER = 32 << 20,  /* in one run */
-    JITDUMP_ALIGNMENT = 8,
     JITDUMP_POINTERS = DW_EH_PE_pcrel | DW_EH_PE_sdata4
 };
 

@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "elf/reader.h"
 
+#include <stdio.h>
+
 static bool read_process_memory(void *context, uint64_t address, void *buffer, size_t size) {
     const ju_process *process = context;
     return ju_read_tracee_memory(process->living_id, address, buffer, size);
@@ -136,8 +138,9 @@ ju_status ju_read_process_layout(ju_process *process) {
         return status;
     if (!process->ids.size && hash == process->hash_of_files)
         return JU_OK;
-    status =
-        ju_each_mapped_file(process->living_id, &process->map, add_process_module, process->remote);
+    char root[32];
+    snprintf(root, sizeof root, "/proc/%d/root", (int)process->living_id);
+    status = ju_each_mapped_file(root, &process->map, add_process_module, process->remote);
     ju_remove_stale_modules(process->remote);
     process->hash_of_files = status ? 0 : hash;
     return status;

@@ -1,7 +1,5 @@
 # Both hold their own copy of the core, so they run wherever they are put.
-add_executable(ju-stack ju-stack.c label.c)
-target_link_libraries(ju-stack PRIVATE jitunwind::static)
-install(TARGETS ju-stack RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")
+add_subdirectory(stack)
 
 find_path(JU_JIT_READER_DIR gdb/jit-reader.h DOC "The folder that holds gdb/jit-reader.h")
 if(NOT JU_JIT_READER_DIR OR NOT JU_NATIVE)

@@ -1,0 +1,188 @@
+/* Opens each module's file and debug file, and keeps what has been read from them. */
+#include "tools/stack/modules.h"
+
+#include "base/memory.h"
+#include "tools/stack/debug_file.h"
+#include "tools/stack/debug_info.h"
+#include "tools/stack/frame_table.h"
+
+/* Addresses here are the file's own. */
+typedef struct module_files {
+    uint64_t fingerprint;
+    const char *path; /* as the target knows it */
+    elf_image file;
+    bool has_sought_debug_file;
+    elf_image debug;
+    bool has_read_symbols;
+    ju_symbol_index symbols; /* of the debug file */
+    ju_writer symbol_memory;
+    bool has_read_source;
+    elf_image shared;
+    debug_info *source;
+    bool has_read_rules;
+    frame_table eh_frame;
+    frame_table debug_frame;
+    bool has_sought_descriptor;
+    uint64_t descriptor;
+} module_files;
+
+static module_files *files_of(module_set *all, const ju_remote_module *module) {
+    const char *path = JU_ITEMS(module->path, char);
+    const char *own_path =
+        pool_keep_text(&all->target->strings, path ? target_own_path(all->target, path) : "vdso");
+    uintptr_t key = (uintptr_t)module->fingerprint;
+    module_files *files;
+    for (size_t probes = 0; (files = ju_pointer(ju_map_next(&all->files, key, &probes)));)
+        if (files->fingerprint == module->fingerprint && files->path == own_path)
+            return files;
+    files = ju_allocate_zeroed(sizeof *files);
+    files->fingerprint = module->fingerprint;
+    files->path = own_path;
+    ju_map_add(&all->files, key, (uintptr_t)files);
+    ju_file file;
+    ju_elf_layout layout;
+    if (path && ju_open_file(path, &file) && image_map(&file, &files->file) &&
+        (ju_elf_read_layout(&files->file.elf, &layout) ||
+         layout.fingerprint != module->fingerprint))
+        image_unmap(&files->file);
+    return files;
+}
+
+static const elf_image *debug_file_of(module_set *all, const ju_remote_module *module,
+                                      module_files *files) {
+    if (!files->has_sought_debug_file)
+        files->debug = find_debug_file(all->target, module, &files->file);
+    files->has_sought_debug_file = true;
+    return &files->debug;
+}
+
+static const elf_image *file_with_dwarf(module_set *all, const ju_remote_module *module,
+                                        module_files *files, const char *section) {
+    return image_has_dwarf(&files->file, section) ? &files->file
+                                                  : debug_file_of(all, module, files);
+}
+
+static void find_debug_symbol(module_set *all, const ju_remote_module *module, module_files *files,
+                              uint64_t address, ju_remote_symbol *symbol) {
+    if (!files->has_read_symbols) {
+        ju_elf elf = debug_file_of(all, module, files)->elf;
+        ju_elf_symbols table;
+        size_t size = ju_plan_symbol_index(&elf, &table);
+        if (size)
+            ju_build_symbol_index(&elf, &table, ju_put_space(&files->symbol_memory, size),
+                                  &files->symbols);
+        files->has_read_symbols = true;
+    }
+    const ju_indexed_symbol *found =
+        ju_find_indexed_symbol(&files->symbols, address - module->bias);
+    if (found) {
+        symbol->name = files->symbols.names + found->name;
+        symbol->start = found->start + module->bias;
+    }
+}
+
+bool modules_describe(module_set *all, uint64_t address, code_place *result) {
+    stack_target *target = all->target;
+    const ju_remote_module *module = ju_remote_module_at(target->remote, address);
+    ju_remote_symbol symbol;
+    if (!module || ju_remote_find_symbol(target->remote, address, &symbol))
+        return false;
+    module_files *files = files_of(all, module);
+    result->module = files->path;
+    result->module_address = module->start;
+    if (!symbol.name)
+        find_debug_symbol(all, module, files, address, &symbol);
+    if (symbol.name && *symbol.name) {
+        /* A .symtab has names like "read@@GLIBC_2.2.5". */
+        const char *version = strstr(symbol.name + 1, "@@");
+        result->function.name =
+            pool_keep(&target->strings, symbol.name,
+                      version ? (size_t)(version - symbol.name) : strlen(symbol.name));
+        result->start = symbol.start;
+        result->named_by = NAMED_BY_SYMBOL;
+    }
+    if (target->options->wants_source && !files->has_read_source) {
+        const elf_image *dwarf = file_with_dwarf(all, module, files, "info");
+        files->shared = find_shared_debug_file(target, files->path, dwarf);
+        files->source = debug_info_open(dwarf, &files->shared);
+        files->has_read_source = true;
+    }
+    debug_info_describe(files->source, address - module->bias, &target->strings, result);
+    return true;
+}
+
+static void read_rules(module_set *all, const ju_remote_module *module, module_files *files) {
+    ju_arch arch = ju_remote_arch(all->target->remote);
+    Elf64_Shdr section;
+    /* `gcc -static` writes no .eh_frame_hdr, without which the library cannot find .eh_frame. */
+    if (!module->hdr_size && image_find_section(&files->file, ".eh_frame", &section) &&
+        image_contents(&files->file, &section))
+        frame_table_of_eh_frame(&files->eh_frame,
+                                &(ju_section){.bytes = image_contents(&files->file, &section),
+                                              .size = (size_t)section.sh_size,
+                                              .address = section.sh_addr,
+                                              .arch = arch});
+    ju_writer copy = {0};
+    debug_info_copy_frames(file_with_dwarf(all, module, files, "frame"), &copy);
+    frame_table_of_debug_frame(&files->debug_frame,
+                               &(ju_section){.bytes = copy.bytes, .size = copy.size, .arch = arch});
+    ju_writer_free(&copy);
+    files->has_read_rules = true;
+}
+
+bool modules_find_rules(module_set *all, uint64_t address, ju_fde *fde) {
+    const ju_remote_module *module = ju_remote_module_at(all->target->remote, address);
+    if (!module)
+        return false;
+    module_files *files = files_of(all, module);
+    if (!files->has_read_rules)
+        read_rules(all, module, files);
+    return frame_table_find(&files->eh_frame, address, module->bias, fde) ||
+           frame_table_find(&files->debug_frame, address, module->bias, fde);
+}
+
+static const char descriptor_name[] = "__jit_debug_descriptor";
+
+static bool take_if_descriptor(void *address, const Elf64_Sym *symbol, const char *name) {
+    size_t length = sizeof descriptor_name - 1;
+    if (strncmp(name, descriptor_name, length) != 0 || (name[length] && name[length] != '@'))
+        return true;
+    *(uint64_t *)address = symbol->st_value;
+    return false;
+}
+
+void modules_list_descriptors(module_set *all, ju_writer *addresses) {
+    const ju_writer *list = &all->target->remote->modules;
+    ju_writer_clear(addresses);
+    for (size_t i = 0; i < JU_ITEM_COUNT(*list, ju_remote_module); i++) {
+        const ju_remote_module *module = &JU_ITEMS(*list, ju_remote_module)[i];
+        module_files *files = files_of(all, module);
+        if (!files->has_sought_descriptor) {
+            image_each_symbol(&files->file, descriptor_name, take_if_descriptor,
+                              &files->descriptor);
+            if (!files->descriptor)
+                image_each_symbol(debug_file_of(all, module, files), descriptor_name,
+                                  take_if_descriptor, &files->descriptor);
+            files->has_sought_descriptor = true;
+        }
+        if (files->descriptor)
+            ju_put_uint(addresses, module->bias + files->descriptor, sizeof(uint64_t));
+    }
+}
+
+void modules_free(module_set *all) {
+    for (size_t i = 0; i < all->files.capacity; i++) {
+        module_files *files = ju_pointer(all->files.entries[i].value);
+        if (!files)
+            continue;
+        debug_info_close(files->source);
+        frame_table_free(&files->eh_frame);
+        frame_table_free(&files->debug_frame);
+        ju_writer_free(&files->symbol_memory);
+        image_unmap(&files->file);
+        image_unmap(&files->debug);
+        image_unmap(&files->shared);
+        ju_free(files, sizeof *files);
+    }
+    ju_map_free(&all->files);
+}

@@ -1,0 +1,25 @@
+/* What the files of the target's modules add to the library's view of them: symbols from separate
+ * debug files, source positions, and rules that have no search table. All is read on first use. */
+#ifndef JU_TOOLS_STACK_MODULES_H
+#define JU_TOOLS_STACK_MODULES_H
+
+#include "tools/stack/place.h"
+#include "tools/stack/target.h"
+
+/* Zero but for the target is a valid empty one. */
+typedef struct module_set {
+    stack_target *target;
+    ju_map files; /* by each module's fingerprint */
+} module_set;
+
+/* Sets all that is known of `result`. False outside every module. */
+bool modules_describe(module_set *all, uint64_t address, code_place *result);
+
+bool modules_find_rules(module_set *all, uint64_t address, ju_fde *fde);
+
+/* Replaces `addresses` with the uint64_t address of each module's __jit_debug_descriptor. */
+void modules_list_descriptors(module_set *all, ju_writer *addresses);
+
+void modules_free(module_set *all);
+
+#endif

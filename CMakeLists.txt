@@ -40,6 +40,7 @@ foreach(folder base arch os dwarf elf emit jitinfo gdbjit perfjit unwind symbol 
     add_subdirectory(${folder})
 endforeach()
 include(cmake/Core.cmake)
+add_subdirectory(infer)
 add_subdirectory(adapters)
 include(cmake/Package.cmake)
 

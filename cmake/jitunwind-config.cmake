@@ -1,4 +1,4 @@
-# Defines jitunwind::jitunwind, ::static and ::accel, and ::orc and ::ffi where they are installed.
+# Defines jitunwind::jitunwind, ::static and ::accel, and ::infer, ::orc and ::ffi where installed.
 include("${CMAKE_CURRENT_LIST_DIR}/jitunwind-targets.cmake")
 
 foreach(_jitunwind_part IN LISTS jitunwind_FIND_COMPONENTS)

@@ -7,6 +7,7 @@
 #   gdb-{15,18}/bin/gdb        other versions of gdb, from conda-forge
 #   llvm-libunwind/{lib,include}
 #   <triple>/{lib,include}     cmocka for each cross target, and libffi for AArch64
+#   infer-aarch64/usr          Zydis, three code generators, and code from clang and rustc
 #   libffi-<build>/lib         libffi with static trampolines, which Debian switches off
 set -eu
 
@@ -87,6 +88,15 @@ cross_libraries() {
     fi
 }
 
+inference_packages() {
+    start_private_apt
+    for package in libzydis-dev libzydis4.0 libzycore-dev libzycore1.4 libasmjit-dev \
+        libpcre2-dev libpcre2-8-0 libtcc-dev tcc libomp5-14 libstd-rust-1.63; do
+        private_apt download $package:arm64
+        dpkg-deb -x "$package"_*_arm64.deb "$out"
+    done
+}
+
 static_trampolines() {
     start_private_apt
     [ -d libffi ] || { private_apt source libffi && mv libffi-[0-9]*/ libffi; }
@@ -122,6 +132,7 @@ for group in "$@"; do
         fetch i686-linux-gnu cross_libraries i686
         fetch powerpc64le-linux-gnu cross_libraries ppc64le
         fetch riscv64-linux-gnu cross_libraries riscv64
+        fetch infer-aarch64 inference_packages
         fetch libffi-x86_64 static_trampolines x86_64
         fetch libffi-x86_64-cet static_trampolines x86_64 -fcf-protection
         fetch libffi-aarch64 static_trampolines aarch64

@@ -38,10 +38,22 @@ run_programs() {
     expect "all_static needs" "$(needed all_static)" ""
 }
 
+# The README's first example, which needs jitunwind-infer.
+write_first_example() {
+    awk '/^```$/ && inside { exit } inside; /^```cpp$/ { inside = 1 }' "$SOURCE/README.md" >first.cpp
+}
+
+run_first_example() {
+    expect "first example" "$(./first 2>backtrace)" "caught 42 through generated code"
+    grep -q hello backtrace || fail "the first example's backtrace does not name its code"
+}
+
 use_cmake() {
+    write_first_example
     cmake -G Ninja -S "$consumer" -B . "$@"
     cmake --build .
     run_programs
+    run_first_example
 }
 
 # shellcheck disable=SC2046 # pkg-config prints several words.
@@ -55,6 +67,9 @@ use_pkg_config() {
     "${link[@]}" -o static -Wl,-Bstatic $(pkg-config --static --libs jitunwind) -Wl,-Bdynamic
     "${link[@]}" -o all_static -static $(pkg-config --static --libs jitunwind)
     run_programs
+    write_first_example
+    g++ first.cpp -o first "-Wl,-rpath,$1/$LIBDIR" $(pkg-config --cflags --libs jitunwind-infer)
+    run_first_example
     expect preloaded "$(LD_PRELOAD=$1/$LIBDIR/libjitunwind-accel.so.0 ./shared)" "$(./accel)"
 }
 
@@ -99,7 +114,8 @@ works_through_fetch_content() {
 works_from_the_deb() {
     cpack --config "$BUILD/CPackConfig.cmake" -B packages
     local deb=(packages/jitunwind_"$VERSION"_*.deb)
-    expect dependencies "$(dpkg-deb -f "${deb[0]}" Depends | sed 's/ ([^)]*)//g')" "libc6, libgcc-s1"
+    expect dependencies "$(dpkg-deb -f "${deb[0]}" Depends | sed 's/ ([^)]*)//g')" \
+        "libc6, libdw1, libelf1, libgcc-s1, libzydis4.0"
     dpkg-deb -x "${deb[0]}" root
     use_cmake -DCMAKE_PREFIX_PATH="$PWD/root/usr"
     use_pkg_config "$PWD/root/usr"

@@ -12,9 +12,9 @@ static const ju_context_run aarch64_context[] = {
 /* mov x8, #139; svc #0 */
 #define A64_SIGRETURN {0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4}
 
-static const ju_landmark aarch64_landmarks[] = {
-    {JU_AT_SIGRETURN, A64_SIGRETURN, 8, 0, 128},
-    {JU_AT_SIGRETURN, A64_SIGRETURN, 8, 4, 128},
+static const ju_system_stub aarch64_system_stubs[] = {
+    {JU_STUB_SIGRETURN, A64_SIGRETURN, 8, 0, 128},
+    {JU_STUB_SIGRETURN, A64_SIGRETURN, 8, 4, 128},
     {0},
 };
 
@@ -29,11 +29,12 @@ const ju_cpu ju_cpu_aarch64 = {
     .code_align = 4,
     .data_align = -8,
     .signs_return_addresses = true,
+    .vector_granules = 46,
     .landing = {JU_A64_X0, JU_A64_X0 + 1},
     .callee_saved = {{JU_BITS(19, JU_A64_FP), JU_BITS(JU_A64_V0 + 8, JU_A64_V0 + 15)}},
     .register_names = {JU_THIRTY_NAMES("x"), "x30",
                        "sp", [46] = "vg", [JU_A64_V0] = JU_THIRTY_NAMES("v"), "v30", "v31"},
-    .landmarks = aarch64_landmarks,
+    .system_stubs = aarch64_system_stubs,
     /* adrp x16; ldr x17, [x16, n]; add x16, x16, n; br x17. The push is stp x16, x30, [sp, -16]! */
     .plt = {4,
             {0x9f00001f, 0xffc003ff, 0xffc003ff, 0xffffffff},

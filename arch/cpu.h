@@ -49,20 +49,20 @@ typedef struct ju_context_run {
     uint16_t pointer; /* if not 0, `offset` counts from the address stored at this offset */
 } ju_context_run;
 
-typedef enum ju_landmark_kind {
-    JU_AT_SIGRETURN, /* the kernel's return from a signal handler */
-    JU_AT_EXIT,      /* where the first function of a thread or fibre returns to */
-    JU_AT_LEAF       /* a helper with nothing on the stack but its pushed return address */
-} ju_landmark_kind;
+typedef enum ju_system_stub_kind {
+    JU_STUB_SIGRETURN, /* the kernel's return from a signal handler */
+    JU_STUB_EXIT,      /* where the first function of a thread or fibre returns to */
+    JU_STUB_LEAF       /* a helper with nothing on the stack but its pushed return address */
+} ju_system_stub_kind;
 
 /* A place in the system's code that may have no CFI, and so is known by its bytes. */
-typedef struct ju_landmark {
-    ju_landmark_kind kind;
+typedef struct ju_system_stub {
+    ju_system_stub_kind kind;
     uint8_t code[12];
     uint8_t size;
     uint8_t pc;      /* its offset in `code` */
     int16_t context; /* a signal's ucontext_t, from sp there */
-} ju_landmark;
+} ju_system_stub;
 
 enum { JU_LONGEST_PLT_STUB = 4 };
 
@@ -80,8 +80,9 @@ typedef struct ju_cpu {
     bool call_pushes_return_address;
     bool signs_return_addresses;
     bool first_register_is_zero;
-    uint8_t landing[2];           /* the registers that a catch or pad receives */
-    uint16_t red_zone;            /* bytes below sp that belong to the running function */
+    uint8_t vector_granules; /* the column that holds the vector length in 8-byte units, or 0 */
+    uint8_t landing[2];      /* the registers that a catch or pad receives */
+    uint16_t red_zone;       /* bytes below sp that belong to the running function */
     ju_register_set callee_saved; /* without sp and the return column */
     const char *register_names[JU_MAX_REGISTERS];
 
@@ -110,7 +111,7 @@ typedef struct ju_cpu {
     } plt;
 
     /* Ended by a size of 0. The first is where Linux has an SA_SIGINFO handler return to. */
-    const ju_landmark *landmarks;
+    const ju_system_stub *system_stubs;
     uint16_t context_pc;
     /* A flag in a ucontext_t that makes the CPU trap after each instruction; 0 if it has none. */
     struct {

@@ -93,6 +93,26 @@ JU_INLINE uintptr_t ju_host_shadow_pointer(void) {
 }
 #endif
 
+/* A SystemTap probe under libgcc's name. gdb keeps a breakpoint on it, so that `next` and `finish`
+ * stop in the frame where an exception lands. The note holds the addresses of the probe, of a base
+ * symbol and of a semaphore, and then the provider, the name and where the arguments are. */
+/* clang-format off */
+#define JU_ANNOUNCE_LANDING(cfa, handler) \
+    __asm__ volatile( \
+        "990: nop\n" \
+        ".pushsection .note.stapsdt, \"?\", \"note\"\n.balign 4\n" \
+        ".4byte 8, 992f - 991f, 3\n.asciz \"stapsdt\"\n" \
+        "991: .dc.a 990b, _.stapsdt.base, 0\n" \
+        ".asciz \"libgcc\", \"unwind\", \"" JU_TEXT(__SIZEOF_POINTER__) "@%0 " \
+            JU_TEXT(__SIZEOF_POINTER__) "@%1\"\n" \
+        "992: .balign 4\n.popsection\n" \
+        ".ifndef _.stapsdt.base\n" \
+        ".pushsection .stapsdt.base, \"aG\", \"progbits\", .stapsdt.base, comdat\n" \
+        ".weak _.stapsdt.base\n.hidden _.stapsdt.base\n_.stapsdt.base: .space 1\n" \
+        ".popsection\n.endif" \
+        : : "r"(cfa), "r"(handler))
+/* clang-format on */
+
 typedef uintptr_t ju_frame_call(uintptr_t first, uintptr_t second, uintptr_t third,
                                 uintptr_t target, ju_registers *frame);
 

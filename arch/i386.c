@@ -18,17 +18,17 @@ static const ju_context_run i386_context[] = {
 
 /* A handler without SA_SIGINFO gets only its number and then a uc_mcontext, so the ucontext_t that
  * would hold that starts below sp. */
-static const ju_landmark i386_landmarks[] = {
+static const ju_system_stub i386_system_stubs[] = {
     /* mov eax, 173; int 0x80 */
-    {JU_AT_SIGRETURN, {0xb8, 173, 0, 0, 0, 0xcd, 0x80}, 7, 0, 140},
+    {JU_STUB_SIGRETURN, {0xb8, 173, 0, 0, 0, 0xcd, 0x80}, 7, 0, 140},
     /* pop eax; mov eax, 119; int 0x80 */
-    {JU_AT_SIGRETURN, {0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80}, 8, 0, -16},
+    {JU_STUB_SIGRETURN, {0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80}, 8, 0, -16},
     /* makecontext's lea esp, [esp + 4 * ebx] */
-    {JU_AT_EXIT, {0x8d, 0x24, 0x9c}, 3, 0, 0},
-    {JU_AT_LEAF, X86_PC_THUNK(JU_X86_EBX), 4, 0, 0},
-    {JU_AT_LEAF, X86_PC_THUNK(JU_X86_EBX), 4, 3, 0},
-    {JU_AT_LEAF, X86_PC_THUNK(JU_X86_EDX), 4, 0, 0},
-    {JU_AT_LEAF, X86_PC_THUNK(JU_X86_EDX), 4, 3, 0},
+    {JU_STUB_EXIT, {0x8d, 0x24, 0x9c}, 3, 0, 0},
+    {JU_STUB_LEAF, X86_PC_THUNK(JU_X86_EBX), 4, 0, 0},
+    {JU_STUB_LEAF, X86_PC_THUNK(JU_X86_EBX), 4, 3, 0},
+    {JU_STUB_LEAF, X86_PC_THUNK(JU_X86_EDX), 4, 0, 0},
+    {JU_STUB_LEAF, X86_PC_THUNK(JU_X86_EDX), 4, 3, 0},
     {0},
 };
 
@@ -48,7 +48,7 @@ const ju_cpu ju_cpu_i386 = {
     .register_names = {"eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi",
                        "eip", [JU_X86_XMM0] = "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5",
                        "xmm6", "xmm7"},
-    .landmarks = i386_landmarks,
+    .system_stubs = i386_system_stubs,
     .context_pc = 20 + 4 * 14,
     .single_step = {20 + 4 * 16,
                     0x100,

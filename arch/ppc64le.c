@@ -23,13 +23,13 @@ static const ju_context_run ppc64le_context[] = {
 #define PPC_END_OF_CLONE {0x18, 0x00, 0x41, 0xe8, 0x01, 0x00, 0x00, 0x38, 0x02, 0x00, 0x00, 0x44}
 
 /* The shorter return is qemu-user's, which has a larger frame and does not drop it. */
-static const ju_landmark ppc64le_landmarks[] = {
-    {JU_AT_SIGRETURN, {PPC_DROP_FRAME, PPC_RT_SIGRETURN}, 12, 0, 128},
-    {JU_AT_SIGRETURN, {PPC_DROP_FRAME, PPC_RT_SIGRETURN}, 12, 4, 0},
-    {JU_AT_SIGRETURN, {PPC_DROP_FRAME, PPC_RT_SIGRETURN}, 12, 8, 0},
-    {JU_AT_SIGRETURN, {PPC_RT_SIGRETURN}, 8, 0, 144},
-    {JU_AT_SIGRETURN, {PPC_RT_SIGRETURN}, 8, 4, 144},
-    {JU_AT_EXIT, PPC_END_OF_CLONE, 12, 0, 0},
+static const ju_system_stub ppc64le_system_stubs[] = {
+    {JU_STUB_SIGRETURN, {PPC_DROP_FRAME, PPC_RT_SIGRETURN}, 12, 0, 128},
+    {JU_STUB_SIGRETURN, {PPC_DROP_FRAME, PPC_RT_SIGRETURN}, 12, 4, 0},
+    {JU_STUB_SIGRETURN, {PPC_DROP_FRAME, PPC_RT_SIGRETURN}, 12, 8, 0},
+    {JU_STUB_SIGRETURN, {PPC_RT_SIGRETURN}, 8, 0, 144},
+    {JU_STUB_SIGRETURN, {PPC_RT_SIGRETURN}, 8, 4, 144},
+    {JU_STUB_EXIT, PPC_END_OF_CLONE, 12, 0, 0},
     {0},
 };
 
@@ -57,7 +57,7 @@ const ju_cpu ju_cpu_ppc64le = {
                        "f31", [JU_PPC_LR] = "lr", "ctr", [JU_PPC_CR0] = "cr0", "cr1", "cr2", "cr3",
                        "cr4", "cr5", "cr6", "cr7", [JU_PPC_V0] = JU_THIRTY_NAMES("v"), "v30",
                        "v31"},
-    .landmarks = ppc64le_landmarks,
+    .system_stubs = ppc64le_system_stubs,
     .context_pc = PPC_GREG(32),
     .context_runs = ppc64le_context,
 };

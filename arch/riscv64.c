@@ -11,9 +11,9 @@ static const ju_context_run riscv64_context[] = {
 /* li a7, 139; ecall */
 #define RV_SIGRETURN {0x93, 0x08, 0xb0, 0x08, 0x73, 0x00, 0x00, 0x00}
 
-static const ju_landmark riscv64_landmarks[] = {
-    {JU_AT_SIGRETURN, RV_SIGRETURN, 8, 0, 128},
-    {JU_AT_SIGRETURN, RV_SIGRETURN, 8, 4, 128},
+static const ju_system_stub riscv64_system_stubs[] = {
+    {JU_STUB_SIGRETURN, RV_SIGRETURN, 8, 0, 128},
+    {JU_STUB_SIGRETURN, RV_SIGRETURN, 8, 4, 128},
     {0},
 };
 
@@ -42,7 +42,7 @@ const ju_cpu ju_cpu_riscv64 = {
                        "fs0",  "fs1", "fa0",  "fa1", "fa2", "fa3", "fa4", "fa5", "fa6",  "fa7",
                        "fs2",  "fs3", "fs4",  "fs5", "fs6", "fs7", "fs8", "fs9", "fs10", "fs11",
                        "ft8",  "ft9", "ft10", "ft11"},
-    .landmarks = riscv64_landmarks,
+    .system_stubs = riscv64_system_stubs,
     /* auipc t3; ld t3, n(t3); jalr t1, t3 */
     .plt = {3, {0xfff, 0xfffff, 0xffffffff}, {0xe17, 0xe3e03, 0xe0367}, 0},
     .context_pc = 176,

@@ -19,9 +19,9 @@ static const ju_context_run x86_64_context[] = {
     {0},
 };
 
-static const ju_landmark x86_64_landmarks[] = {
+static const ju_system_stub x86_64_system_stubs[] = {
     /* mov rax, 15; syscall */
-    {JU_AT_SIGRETURN, {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05}, 9, 0, 0},
+    {JU_STUB_SIGRETURN, {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05}, 9, 0, 0},
     {0},
 };
 
@@ -43,7 +43,7 @@ const ju_cpu ju_cpu_x86_64 = {
                        "rbp",   "rsp",   "r8",    "r9",    "r10",   "r11",
                        "r12",   "r13",   "r14",   "r15",   "rip",   JU_TEN_NAMES("xmm"),
                        "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15"},
-    .landmarks = x86_64_landmarks,
+    .system_stubs = x86_64_system_stubs,
     .context_pc = 40 + 8 * 16,
     .single_step = {40 + 8 * 17,
                     0x100,

@@ -64,4 +64,10 @@ static inline void *ju_pointer(uint64_t address) {
     return (void *)(uintptr_t)address;
 }
 
+/* A word at any alignment, whatever type was stored there. */
+JU_INLINE uintptr_t ju_stack_word(uintptr_t address) {
+    typedef uintptr_t __attribute__((aligned(1), may_alias)) any_word;
+    return *(const any_word *)ju_pointer(address);
+}
+
 #endif

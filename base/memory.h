@@ -12,6 +12,9 @@ void *ju_allocate_zeroed(size_t size);
 /* `size` is what was asked for. `memory` may be NULL. */
 void ju_free(void *memory, size_t size);
 
+/* qsort, which may call malloc. `items` may be NULL if there are none. */
+void ju_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
+
 size_t ju_allocated_bytes(void);
 
 #endif

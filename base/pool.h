@@ -1,11 +1,12 @@
-/* Memory that lock-free readers can reach. A freed block stays readable and is reused only from the
- * same free list, so a stale pointer is safe to follow. Callers hold the writer lock. */
+/* Memory that lock-free readers can reach. It is never unmapped while the library is in use, so a
+ * stale pointer into it is safe to follow. Callers hold the writer lock. */
 #ifndef JU_BASE_POOL_H
 #define JU_BASE_POOL_H
 
 #include "base/compiler.h"
 
-/* Fresh, unset memory that is never given back; `alignment` is at most 64. NULL on failure. */
+/* Fresh, unset memory that is never reused for anything else. `alignment` is at most 64. NULL on
+ * failure. */
 void *ju_pool_carve(size_t size, size_t alignment);
 
 /* Blocks of any size, 8-aligned, for bytes in which readers expect no structure. */
@@ -14,9 +15,6 @@ void ju_pool_free(void *block, size_t size);
 
 /* For those who keep their own free lists of carved memory: counts bytes into or out of use. */
 void ju_pool_account(ptrdiff_t bytes);
-
-/* Bytes that are held but not in use. Needs no lock. */
-size_t ju_pool_idle_bytes(void);
 
 /* Frees all pool memory. Nothing may refer to it any more. */
 void ju_pool_release(void);

@@ -5,6 +5,7 @@
  * is complete before a release store publishes it, and never changes afterwards. */
 #include "elf/module.h"
 
+#include "base/start_up.h"
 #include "elf/fde_search.h"
 #include "elf/reader.h"
 #include "jitunwind/walk.h"
@@ -390,10 +391,13 @@ static bool add_startup_candidate(void *context, const ju_loaded_object *object)
     return *count < MOST_LISTED_MODULES;
 }
 
-/* It runs as the visitor of the first object, so that no module is unloaded while it reads them. */
+/* It runs as the visitor of the first object, so that no module is unloaded while it reads them,
+ * and another thread that wants the list waits for it. */
 static bool list_permanent_modules(void *context, const ju_loaded_object *first) {
     (void)context;
     (void)first;
+    if (atomic_exchange_explicit(&permanent_modules.is_claimed, true, memory_order_relaxed))
+        return false;
     size_t count = 0;
     ju_each_loaded_object(add_startup_candidate, &count);
     size_t startup = count_startup_modules(count);
@@ -410,12 +414,10 @@ static bool list_permanent_modules(void *context, const ju_loaded_object *first)
 }
 
 void ju_list_startup_modules(void) {
-    if (atomic_exchange_explicit(&permanent_modules.is_claimed, true, memory_order_relaxed))
+    if (JU_ACQUIRE(permanent_modules.count))
         return;
     ju_each_loaded_object(list_permanent_modules, NULL);
     ju_refresh_modules();
 }
 
-__attribute__((constructor(101))) static void list_modules_at_startup(void) {
-    ju_list_startup_modules();
-}
+JU_NEEDS_START_UP(module);

@@ -47,6 +47,11 @@ static inline bool ju_same_place(const ju_module_place *a, const ju_module_place
     return a->start == b->start && a->end == b->end && a->path_pointer == b->path_pointer;
 }
 
+static inline bool ju_is_still_there(const ju_module_place *place) {
+    ju_module_place now;
+    return ju_place_module(place->start, &now) && ju_same_place(place, &now);
+}
+
 /* Visits the modules in load order until `visit` returns false. It holds the lock of the loader's
  * list, so none is unloaded meanwhile, and it is not signal-safe. */
 void ju_each_module(bool (*visit)(void *context, const ju_module *module), void *context);

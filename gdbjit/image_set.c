@@ -10,6 +10,7 @@
  * a logarithmic number of times. */
 #include "gdbjit/image_set.h"
 
+#include "base/memory.h"
 #include "gdbjit/image.h"
 
 #include <stdlib.h>
@@ -168,7 +169,7 @@ static ju_status rebuild_window(image_window window, const ju_record *const *add
 
 ju_status ju_image_set_add(const ju_record **records, size_t count) {
     if (count > 1)
-        qsort(records, count, sizeof(const ju_record *), ju_compare_record_starts);
+        ju_sort(records, count, sizeof(const ju_record *), ju_compare_record_starts);
     size_t capacity = image_capacity(listed_functions + count);
     ju_status status = JU_OK;
     for (size_t first = 0, end = 0; first < count && !status; first = end) {

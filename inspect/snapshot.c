@@ -6,8 +6,7 @@
 
 #include "arch/host.h"
 #include "inspect/suspend.h"
-
-uintptr_t ju_filter_caller;
+#include "throw/call.h"
 
 typedef struct snapshot_builder {
     ju_snapshot_options options;
@@ -58,8 +57,8 @@ static uint64_t start_of_range(const snapshot_builder *builder) {
     uint64_t sp = ju_walk_sp(walk);
     if (builder->after_marker)
         return builder->after_marker;
-    return walk->showing != JU_SHOWING_REAL && walk->transition.address < sp
-               ? walk->transition.address
+    return walk->showing != JU_SHOWING_REAL && walk->transition.position < sp
+               ? walk->transition.position
                : sp;
 }
 
@@ -98,21 +97,12 @@ static void end_unmanaged_chain(snapshot_builder *builder, const ju_frame *next)
     }
 }
 
-static bool function_of_walk(const ju_walk *walk, ju_function *function) {
-    uint64_t address = ju_walk_instruction(walk);
-    if (!walk->space)
-        return ju_read_record(ju_walk_record(walk), (uintptr_t)address, function);
-    ju_code code;
-    if (ju_find_code(walk, address, &code))
-        return false;
-    *function = code.function;
-    return true;
-}
-
 static void describe_function(const snapshot_builder *builder, ju_snapshot_frame *frame) {
     const ju_snapshot_options *options = &builder->options;
-    ju_function function;
-    if (!function_of_walk(&builder->walk, &function))
+    ju_code code;
+    ju_find_code(builder->walk.space, ju_walk_instruction(&builder->walk), &code);
+    ju_function function = code.function;
+    if (!function.id)
         return;
     frame->user_data = function.user_data;
     frame->offset = function.offset;
@@ -149,7 +139,7 @@ static ju_snapshot_frame *add_frame(snapshot_builder *builder) {
         begin_chain(builder, is_managed);
 
     bool is_real = walk->showing == JU_SHOWING_REAL;
-    builder->after_marker = is_real ? 0 : walk->transition.address + walk->cpu->word_size;
+    builder->after_marker = is_real ? 0 : walk->transition.position + walk->cpu->word_size;
     builder->chains->stack_end = !is_real    ? builder->after_marker
                                  : walk->cfa ? walk->cfa
                                              : ju_walk_sp(walk);
@@ -164,11 +154,10 @@ static ju_snapshot_frame *add_frame(snapshot_builder *builder) {
 
 static ju_function_id parent_of_funclet(const ju_walk *walk) {
     ju_code code;
-    if (ju_find_code(walk, ju_walk_instruction(walk), &code) || !code.function.id || !code.detail)
+    if (ju_find_code(walk->space, ju_walk_instruction(walk), &code) || !code.function.id ||
+        !code.detail)
         return 0;
-    if (!walk->space)
-        return ju_function_parent(&code.function);
-    return code.detail->parent ? code.detail->parent : code.function.id;
+    return code.head.parent ? code.head.parent : code.function.id;
 }
 
 /* If the walk is in the dispatcher's call of a filter, the sp of the frame that it is for; else 0.
@@ -177,9 +166,9 @@ static uint64_t sp_of_filtered_frame(ju_walk *walk) {
     ju_code code;
     uint64_t frame;
     uint64_t sp;
-    if (walk->space || ju_walk_function(walk) ||
-        ju_find_code(walk, ju_walk_instruction(walk), &code) ||
-        code.fde.start != ju_filter_caller ||
+    if (!ju_walk_is_local(walk) || ju_walk_function(walk) ||
+        ju_find_code(walk->space, ju_walk_instruction(walk), &code) ||
+        code.fde.start != (uintptr_t)ju_call_catching ||
         ju_walk_read(walk, ju_walk_sp(walk) + JU_FRAME_CALL_SLOT, sizeof(uintptr_t), &frame) ||
         ju_walk_read(walk, frame + offsetof(ju_registers, value[JU_HOST_SP]), sizeof sp, &sp))
         return 0;

@@ -1,4 +1,4 @@
-/* The head of a snapshot's buffer, and what the layer above tells snapshots. */
+/* The head of a snapshot's buffer. */
 #ifndef JU_INSPECT_SNAPSHOT_H
 #define JU_INSPECT_SNAPSHOT_H
 
@@ -10,8 +10,5 @@ typedef struct ju_snapshot_head {
     atomic_bool has_expired;
     ju_walk start;
 } ju_snapshot_head;
-
-/* The JU_FRAME_CALL function through which the dispatcher runs filters, or 0. throw/ sets it. */
-extern JU_HIDDEN uintptr_t ju_filter_caller;
 
 #endif

@@ -87,8 +87,7 @@ static size_t next_used_slot(size_t index) {
     return index;
 }
 
-/* The child has no other threads. */
-static void forget_suspensions(void) {
+void ju_forget_suspensions(void) {
     for (size_t i = 0; (i = next_used_slot(i)) < JU_MAX_SUSPENDED;) {
         atomic_store(&suspension_slots[i].ticket, 0);
         atomic_store(&suspension_slots[i].id, 0);
@@ -96,13 +95,13 @@ static void forget_suspensions(void) {
     atomic_store(&turn_is_taken, false);
 }
 
-__attribute__((constructor(101))) static void forget_suspensions_at_fork(void) {
-    pthread_atfork(NULL, NULL, forget_suspensions);
+static void *current_thread_state(void) {
+    return ju_this_thread();
 }
 
 ju_status ju_enable_suspension(int signal_number) {
     take_turn(0, JU_NO_DEADLINE);
-    ju_status status = ju_os_enable_stops(signal_number);
+    ju_status status = ju_os_enable_stops(signal_number, current_thread_state);
     give_up_turn();
     return status;
 }
@@ -164,14 +163,12 @@ ju_status ju_cursor_init_suspended(ju_cursor *cursor, const ju_suspension *suspe
     const ju_stopped_thread *stopped = &slot_numbered(suspension->ticket)->stopped;
     uintptr_t context = (uintptr_t)stopped->context;
     ju_walk *walk = ju_walk_of(cursor);
-    ju_prepare_walk(walk, NULL);
-    ju_give_thread(walk, stopped->current);
+    ju_prepare_walk(walk, &ju_local_space, stopped->current);
     walk->suspension = suspension->ticket;
     /* A stack is readable above a context that was written on it, which spares probing. */
-    if (ju_stack_holds(walk->stack, context)) {
-        walk->window_start = context;
-        walk->window_size = walk->stack.high - context - sizeof(uintptr_t) + 1;
-    }
+    if (ju_stack_holds(walk->stack, context))
+        walk->window =
+            (ju_window){context, (uintptr_t)walk->stack.high - context - sizeof(uintptr_t) + 1};
     ju_status status = ju_load_context(walk, context);
     if (status == JU_OK)
         ju_begin_walk(walk);

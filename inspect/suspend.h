@@ -8,4 +8,7 @@
 /* Whether the thread has stayed stopped since the suspension with this ticket. */
 bool ju_still_suspended(uint64_t ticket);
 
+/* In the child of a fork, which has no other threads. */
+void ju_forget_suspensions(void);
+
 #endif

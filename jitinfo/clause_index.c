@@ -1,6 +1,8 @@
 /* Building the index that clause_index.h searches. */
 #include "jitinfo/clause_index.h"
 
+#include "base/memory.h"
+
 #include <stdlib.h>
 
 /* An edge is an offset at which a clause, or a whole group, starts or stops protecting. Each one
@@ -124,8 +126,8 @@ ju_span ju_put_clause_index(ju_writer *out, const ju_writer *clauses, const ju_w
     size_t entry = nodes.offset;
     for (uint32_t count = leaves; count; count = count > 1 ? groups_of(count) : 0) {
         if (level.edges.size)
-            qsort(level.edges.bytes, JU_ITEM_COUNT(level.edges, uint64_t), sizeof(uint64_t),
-                  compare_edges);
+            ju_sort(level.edges.bytes, JU_ITEM_COUNT(level.edges, uint64_t), sizeof(uint64_t),
+                    compare_edges);
         if (entry != nodes.offset)
             bridge_gaps(&level.edges);
         for (uint32_t number = 0; number < count; number++, entry += sizeof(ju_span)) {

@@ -13,12 +13,13 @@ static ju_span put_span(ju_writer *out, const ju_writer *items, size_t item_size
 static void bound_pads(ju_detail *head, const ju_writer *clauses) {
     for (size_t i = 0; i < JU_ITEM_COUNT(*clauses, ju_clause); i++) {
         const ju_clause *clause = &JU_ITEMS(*clauses, ju_clause)[i];
-        if (!(clause->flags & JU_CLAUSE_PAD) || !clause->handler_end)
+        if (!(clause->flags & JU_CLAUSE_PAD))
             continue;
+        uint32_t end = clause->handler_end ? clause->handler_end : UINT32_MAX;
         if (!head->pads_end || clause->handler < head->pads_start)
             head->pads_start = clause->handler;
-        if (clause->handler_end > head->pads_end)
-            head->pads_end = clause->handler_end;
+        if (end > head->pads_end)
+            head->pads_end = end;
     }
 }
 

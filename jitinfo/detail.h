@@ -23,7 +23,7 @@ typedef struct ju_detail {
     ju_span plain_file;  /* char, with a terminator */
     ju_span fragments;   /* uint32_t: each one's offset in the function */
     ju_span records;     /* uint32_t: each one's record index */
-    uint32_t pads_start; /* every pad whose end is known lies in this range */
+    uint32_t pads_start; /* every pad lies in this range */
     uint32_t pads_end;
     uint64_t runtime;
     ju_function_id parent;

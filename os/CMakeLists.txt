@@ -1,6 +1,7 @@
 ju_core_sources(
     code_pages.c
     copy.c
+    cpu_state.c
     file.c
     objects.c
     probe.c

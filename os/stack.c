@@ -1,18 +1,23 @@
-/* libc cannot be asked for a stack's bounds in a signal handler. But the top is known: the first
+/* Finding the running thread's stacks.
+ *
+ * libc cannot be asked for a stack's bounds in a signal handler. But the top is known: the first
  * stack holds the AT_RANDOM bytes, and glibc and musl put every other thread's descriptor just
  * above its stack. Pages are probed downwards from there, once, and a key remembers how far. */
 #include "os/stack.h"
 
-#include "base/compiler.h"
+#include "base/start_up.h"
 #include "os/probe.h"
-#include "unwind/thread.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* In the low bits of the lowest page known. */
+JU_NEEDS_START_UP(stack);
+
+/* A thread's key holds the lowest page of its stack that is known, with these in its low bits. */
 enum { STACK_IS_FIRST = 1, STACK_FLOOR_REACHED = 2 };
 
 /* An address further than this below what is known is taken to be on another stack. */
@@ -21,12 +26,7 @@ enum { STACK_IS_FIRST = 1, STACK_FLOOR_REACHED = 2 };
 static pthread_key_t extent_key;
 static _Atomic uintptr_t first_stack_top; /* 0 if there is no key */
 
-/* In the child it would be taken for the first thread. */
-static void learn_stack_before_fork(void) {
-    ju_stack_top_above((uintptr_t)__builtin_frame_address(0));
-}
-
-__attribute__((constructor(101))) static void create_extent_key(void) {
+void ju_start_tracking_stacks(void) {
     enum { KEYS_THAT_NEVER_ALLOCATE = 32 }; /* glibc's PTHREAD_KEY_2NDLEVEL_SIZE */
     if (pthread_key_create(&extent_key, NULL))
         return;
@@ -34,10 +34,9 @@ __attribute__((constructor(101))) static void create_extent_key(void) {
         JU_RELEASE(first_stack_top, getauxval(AT_RANDOM));
     else
         pthread_key_delete(extent_key);
-    pthread_atfork(learn_stack_before_fork, NULL, NULL);
 }
 
-__attribute__((destructor(101))) static void delete_extent_key(void) {
+void ju_stop_tracking_stacks(void) {
     if (atomic_exchange(&first_stack_top, 0))
         pthread_key_delete(extent_key);
 }
@@ -46,36 +45,63 @@ static uintptr_t page_of(uintptr_t address) {
     return address & ~(JU_PROBE_PAGE - 1);
 }
 
-/* Without a guard page, probing would run on into the next mapping, which may be unmapped later. */
-static bool may_be_on_own_stack(uintptr_t address) {
-    const ju_thread_state *thread = ju_this_thread();
-    return !thread || (!thread->is_fibre && ju_stack_holds(thread->stack, address));
-}
-
-static JU_NOINLINE uintptr_t learn_extent(uintptr_t extent, uintptr_t address,
-                                          uintptr_t first_top) {
-    if (!extent && syscall(SYS_gettid) == getpid())
-        extent = page_of(first_top) | STACK_IS_FIRST;
-    else if (!extent)
-        extent = page_of((uintptr_t)pthread_self());
-    while (address < page_of(extent) && extent - address < FURTHEST_PROBE &&
-           !(extent & STACK_FLOOR_REACHED) && may_be_on_own_stack(address))
-        extent = ju_page_readable(extent - JU_PROBE_PAGE) ? extent - JU_PROBE_PAGE
-                                                          : extent | STACK_FLOOR_REACHED;
-    pthread_setspecific(extent_key, ju_pointer(extent));
-    return extent;
-}
-
-uintptr_t ju_stack_top_above(uintptr_t address) {
+uintptr_t ju_known_stack_top(uintptr_t address) {
     uintptr_t first_top = JU_ACQUIRE(first_stack_top);
     if (JU_UNLIKELY(!first_top))
         return 0;
     uintptr_t extent = (uintptr_t)pthread_getspecific(extent_key);
-    if (JU_UNLIKELY(!extent || address < page_of(extent))) {
-        extent = learn_extent(extent, address, first_top);
-        if (address < page_of(extent))
-            return 0;
-    }
     uintptr_t top = extent & STACK_IS_FIRST ? first_top : (uintptr_t)pthread_self();
-    return address < top ? top : 0;
+    return extent && address >= page_of(extent) && address < top ? top : 0;
+}
+
+uintptr_t ju_stack_top_above(uintptr_t address, bool may_probe) {
+    uintptr_t first_top = JU_ACQUIRE(first_stack_top);
+    if (!first_top)
+        return 0;
+    uintptr_t extent = (uintptr_t)pthread_getspecific(extent_key);
+    if (!extent && syscall(SYS_gettid) == getpid())
+        extent = page_of(first_top) | STACK_IS_FIRST;
+    else if (!extent)
+        extent = page_of((uintptr_t)pthread_self());
+    while (may_probe && address < page_of(extent) && extent - address < FURTHEST_PROBE &&
+           !(extent & STACK_FLOOR_REACHED))
+        extent = ju_page_readable(extent - JU_PROBE_PAGE) ? extent - JU_PROBE_PAGE
+                                                          : extent | STACK_FLOOR_REACHED;
+    pthread_setspecific(extent_key, ju_pointer(extent));
+    return ju_known_stack_top(address);
+}
+
+/* The kernel puts the program's path at the very top of the first stack, and keeps other mappings
+ * at least the size limit away from there. */
+static ju_stack_bounds first_stack_by_its_limit(void) {
+    enum { LARGEST_ASSUMED_STACK = 1 << 30 };
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_STACK, &limit);
+    uintptr_t top = page_of(getauxval(AT_EXECFN)) + JU_PROBE_PAGE;
+    uint64_t size = limit.rlim_cur < LARGEST_ASSUMED_STACK ? limit.rlim_cur : LARGEST_ASSUMED_STACK;
+    return (ju_stack_bounds){top - size, top};
+}
+
+int ju_find_own_stack(ju_stack_bounds *stack) {
+    pthread_attr_t attributes;
+    int error = pthread_getattr_np(pthread_self(), &attributes);
+    if (error) {
+        /* For the first thread glibc reads /proc, which needs that mounted and a descriptor. */
+        *stack = first_stack_by_its_limit();
+        return syscall(SYS_gettid) == getpid() ? 0 : error;
+    }
+    void *low;
+    size_t size;
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    *stack = (ju_stack_bounds){(uintptr_t)low, (uint64_t)(uintptr_t)low + size};
+    return 0;
+}
+
+ju_stack_bounds ju_find_signal_stack(void) {
+    stack_t stack = {.ss_flags = SS_DISABLE};
+    sigaltstack(NULL, &stack);
+    uintptr_t low = (uintptr_t)stack.ss_sp;
+    return stack.ss_flags & SS_DISABLE ? (ju_stack_bounds){0}
+                                       : (ju_stack_bounds){low, (uint64_t)low + stack.ss_size};
 }

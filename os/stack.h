@@ -1,11 +1,35 @@
-/* Knowing, without a system call, that the running thread's stack can be read. */
+/* Where the running thread's stacks are. */
 #ifndef JU_OS_STACK_H
 #define JU_OS_STACK_H
 
-#include <stdint.h>
+#include "base/compiler.h"
 
-/* The top of the thread's own stack, if `address` is in it and all between has been readable; else
- * 0. Signal-safe, and needs no set-up by the thread. */
-uintptr_t ju_stack_top_above(uintptr_t address);
+#include <stdbool.h>
+
+/* Zero if not known. */
+typedef struct ju_stack_bounds {
+    uint64_t low;
+    uint64_t high;
+} ju_stack_bounds;
+
+static inline bool ju_stack_holds(ju_stack_bounds stack, uint64_t address) {
+    return address - stack.low < stack.high - stack.low;
+}
+
+/* The top of the thread's own stack, if `address` is in it and everything between has been found
+ * readable; otherwise 0. The second asks the kernel about new pages if `may_probe`. Both are
+ * signal-safe, and need no set-up by the thread. */
+uintptr_t ju_known_stack_top(uintptr_t address);
+uintptr_t ju_stack_top_above(uintptr_t address, bool may_probe);
+
+/* Until the first and after the second, those two give 0. */
+void ju_start_tracking_stacks(void);
+void ju_stop_tracking_stacks(void);
+
+/* All the room that the thread's own stack has. Returns 0 or an errno value. Not signal-safe. */
+int ju_find_own_stack(ju_stack_bounds *stack);
+
+/* The thread's alternate signal stack, or zero. Signal-safe. */
+ju_stack_bounds ju_find_signal_stack(void);
 
 #endif

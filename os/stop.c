@@ -27,12 +27,13 @@ enum { EXIT_POLL_NANOSECONDS = 2000000 };
 /* In the handler's frame. */
 typedef struct parked_thread {
     void *context;
-    ju_thread_state *current;
+    void *current;
     atomic_uint may_go;
 } parked_thread;
 
 static int stop_signal; /* 0 if there is none */
 static struct sigaction action_before_stops;
+static _Atomic(void *(*)(void)) identify_thread;
 
 /* 0, or request_to(a thread), or the address of that thread's parked_thread. */
 static atomic_uintptr_t stop_request;
@@ -79,7 +80,7 @@ void ju_os_wake(atomic_uint *word) {
 static void park_if_asked(int signal_number, siginfo_t *info, void *context) {
     (void)signal_number;
     (void)info;
-    parked_thread parked = {.context = context, .current = ju_this_thread()};
+    parked_thread parked = {.context = context, .current = JU_ACQUIRE(identify_thread)()};
 #ifdef JU_THREAD_SANITIZER
     /* It runs handlers later, with a copy of a context that the thread has left by then. */
     ucontext_t here = {0};
@@ -100,7 +101,8 @@ static bool reports_a_fault(int number) {
            number == SIGTRAP || number == SIGSYS;
 }
 
-ju_status ju_os_enable_stops(int signal_number) {
+ju_status ju_os_enable_stops(int signal_number, void *(*identify)(void)) {
+    JU_RELEASE(identify_thread, identify);
     if (stop_signal)
         return stop_signal == signal_number
                    ? JU_OK

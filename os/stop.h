@@ -3,17 +3,18 @@
 #ifndef JU_OS_STOP_H
 #define JU_OS_STOP_H
 
+#include "base/compiler.h"
 #include "jitunwind/suspend.h"
-#include "unwind/thread.h"
 
 typedef struct ju_stopped_thread {
     void *context; /* a ucontext_t, from which the thread takes its registers when it goes on */
-    ju_thread_state *current; /* or NULL */
-    void *handle;             /* the system layer's own */
+    void *current; /* what `identify` returned on it */
+    void *handle;  /* the system layer's own */
 } ju_stopped_thread;
 
-/* No two calls of these three overlap. Times are those of ju_os_now. */
-ju_status ju_os_enable_stops(int signal_number);
+/* No two calls of these three overlap. Times are those of ju_os_now. Each thread calls `identify`
+ * as it stops. */
+ju_status ju_os_enable_stops(int signal_number, void *(*identify)(void));
 void ju_os_disable_stops(void);
 ju_status ju_os_stop(ju_thread_id id, uint64_t deadline, ju_stopped_thread *stopped);
 

@@ -1,20 +1,20 @@
 #include "register/foreign.h"
 
-#include "base/lock.h"
 #include "base/map.h"
-#include "jitinfo/lookup.h"
+#include "base/start_up.h"
 #include "jitinfo/shape.h"
+#include "jitinfo/table.h"
 #include "register/accel.h"
 #include "register/prepare.h"
 #include "register/publish.h"
 
-/* From a table's address to its first record's index. Each record's attachment is that address. */
-static ju_map foreign_tables;
-static ju_frame_registrar *foreign_fallback;
-
-const void *ju_accel_core(void) {
-    return &foreign_tables;
-}
+static struct {
+    /* From a table's address to its first record's index. Each record's attachment is that address.
+     */
+    ju_map tables;
+    ju_map objects; /* From a table's address to its ju_libgcc_object, if it came with one. */
+    ju_unwinder_calls real;
+} foreign;
 
 /* From the lowest CIE that the table uses, which may lie before it, to its terminator. Empty for
  * 64-bit lengths and for a CIE after its FDE, which are left to libgcc. */
@@ -53,73 +53,97 @@ static bool prepare_foreign(ju_record_list *records, void *table) {
     return status == JU_END && records->first;
 }
 
-bool ju_accel_take(void *table, ju_frame_registrar *fallback) {
-    ju_record_list records = {0};
-    ju_lock();
-    foreign_fallback = fallback;
-    bool taken = prepare_foreign(&records, table) &&
-                 ju_map_add(&foreign_tables, (uintptr_t)table, records.first);
-    if (!taken) {
-        ju_discard_records(records.first);
-    } else if (ju_publish(records.first)) {
-        ju_map_remove(&foreign_tables, (uintptr_t)table, records.first);
-        taken = false;
-    }
-    ju_unlock();
-    return taken;
+static uintptr_t remove_from_map(ju_map *map, const void *table) {
+    size_t probes = 0;
+    uintptr_t value = ju_map_next(map, (uintptr_t)table, &probes);
+    if (value)
+        ju_map_remove(map, (uintptr_t)table, value);
+    return value;
 }
 
-static bool drop_foreign(const void *table) {
+static bool evict_table_of(const ju_record *record) {
+    if (!foreign.real.add || !ju_id_is_live(JU_LOAD(record->id)))
+        return false;
+    void *table = *ju_attachment_at(ju_index_of(JU_LOAD(record->id)));
+    ju_libgcc_object *object = ju_pointer(remove_from_map(&foreign.objects, table));
+    /* The real unwinder gets it first, so that a throw in another thread always finds it. */
+    ju_begin_outside_call(JU_CALLING_UNWINDER);
+    if (object)
+        foreign.real.add_with_object(table, object);
+    else
+        foreign.real.add(table);
+    ju_end_outside_call();
+    ju_withdraw((uint32_t)remove_from_map(&foreign.tables, table));
+    return true;
+}
+
+/* The new table goes to libgcc. Those that it overlaps go first, or ours would hide it: some JITs
+ * reuse addresses and never deregister. */
+static JU_COLD void evict_tables_in_the_way(void *table) {
+    ju_section section = foreign_section(table);
+    size_t offset = (uintptr_t)table - (uintptr_t)section.address;
+    for (ju_fde fde; ju_next_fde(&section, &offset, &fde, NULL) == JU_OK;) {
+        const ju_record *other;
+        while (fde.start && fde.size &&
+               (other = ju_table_overlap((uintptr_t)fde.start, (size_t)fde.size)) &&
+               (JU_LOAD(other->flags) & JU_RECORD_FOREIGN) && evict_table_of(other))
+            continue;
+    }
+}
+
+static ju_status take_table(void *table, ju_libgcc_object *object) {
+    ju_record_list records = {0};
+    uintptr_t key = (uintptr_t)table;
+    ju_status status = JU_ERR_MEMORY;
+    bool is_mapped =
+        prepare_foreign(&records, table) && ju_map_add(&foreign.tables, key, records.first);
+    bool has_object = is_mapped && object && ju_map_add(&foreign.objects, key, (uintptr_t)object);
+    if (!is_mapped || (object && !has_object))
+        ju_discard_records(records.first);
+    else
+        status = ju_publish(records.first);
+    if (status && is_mapped)
+        ju_map_remove(&foreign.tables, key, records.first);
+    if (status && has_object)
+        ju_map_remove(&foreign.objects, key, (uintptr_t)object);
+    return status;
+}
+
+/* A thread that holds the lock is here because we have called an unwinder or an allocator. */
+bool ju_accel_take(void *table, ju_libgcc_object *object, const ju_unwinder_calls *real) {
+    if (ju_holds_lock())
+        return false;
+    if (JU_UNLIKELY(!JU_LOAD(ju_records.end)))
+        ju_start_up();
+    ju_lock_for_change();
+    foreign.real = *real;
+    ju_evict_foreign = evict_table_of;
+    /* The older registration goes to libgcc, which from version 13 on cannot hold both. */
     size_t probes = 0;
-    uint32_t first = (uint32_t)ju_map_next(&foreign_tables, (uintptr_t)table, &probes);
+    uint32_t older = (uint32_t)ju_map_next(&foreign.tables, (uintptr_t)table, &probes);
+    if (JU_UNLIKELY(older))
+        evict_table_of(ju_record_at(older));
+    ju_status status = take_table(table, object);
+    if (status == JU_ERR_OVERLAP)
+        evict_tables_in_the_way(table);
+    ju_unlock();
+    return status == JU_OK;
+}
+
+bool ju_accel_drop(const void *table, ju_libgcc_object **object) {
+    if (ju_holds_lock())
+        return false;
+    ju_lock_for_change();
+    uint32_t first = (uint32_t)remove_from_map(&foreign.tables, table);
     if (first) {
-        ju_map_remove(&foreign_tables, (uintptr_t)table, first);
+        *object = ju_pointer(remove_from_map(&foreign.objects, table));
         ju_withdraw(first);
     }
+    ju_unlock();
     return first;
 }
 
-bool ju_accel_drop(const void *table) {
-    ju_lock();
-    bool dropped = drop_foreign(table);
-    ju_unlock();
-    return dropped;
-}
-
-void ju_evict_foreign(const ju_record *record) {
-    void *table = *ju_attachment_at(ju_index_of(JU_LOAD(record->id)));
-    foreign_fallback(table); /* first, so that a throw in another thread always finds it */
-    drop_foreign(table);
-}
-
 void ju_forget_foreign(void) {
-    ju_map_free(&foreign_tables);
-}
-
-JU_INLINE const void *fde_of_record(const ju_record *record, uintptr_t pc, ju_fde_bases *bases) {
-    uint64_t id = JU_ACQUIRE(record->id);
-    uintptr_t start = JU_LOAD(record->start);
-    const uint8_t *fde = JU_LOAD(record->fde);
-    if (JU_UNLIKELY(pc - start >= JU_LOAD(record->size) || !ju_id_is_live(id) ||
-                    !ju_record_still_is(record, id)))
-        return NULL;
-    *bases = (ju_fde_bases){.function = ju_pointer(start)};
-    return fde;
-}
-
-static JU_NOINLINE const void *find_fde_from_root(void *pc, ju_fde_bases *bases,
-                                                  ju_fde_finder *fallback) {
-    ju_function function;
-    const void *fde = NULL;
-    if (ju_table_find((uintptr_t)pc, &function))
-        fde = fde_of_record(function.internal, (uintptr_t)pc, bases);
-    return fde ? fde : fallback(pc, bases);
-}
-
-const void *ju_accel_find(void *pc, ju_fde_bases *bases, ju_fde_finder *fallback) {
-    const ju_record *record;
-    const void *fde = JU_LIKELY(ju_table_guess((uintptr_t)pc, &record))
-                          ? fde_of_record(record, (uintptr_t)pc, bases)
-                          : NULL;
-    return JU_LIKELY(fde) ? fde : find_fde_from_root(pc, bases, fallback);
+    ju_map_free(&foreign.tables);
+    ju_map_free(&foreign.objects);
 }

@@ -1,13 +1,8 @@
-/* Tables that other code passed to the accelerator's __register_frame. Callers hold the lock. */
+/* Tables that other code passed to the accelerator's __register_frame. See also accel.h. */
 #ifndef JU_REGISTER_FOREIGN_H
 #define JU_REGISTER_FOREIGN_H
 
-#include "jitinfo/record.h"
-
-/* Hands the record's whole table to the real unwinder, and withdraws it from ours. */
-void ju_evict_foreign(const ju_record *record);
-
-/* Frees the map of tables when there are none. */
+/* Frees the maps of tables when there are none. The caller holds the lock. */
 void ju_forget_foreign(void);
 
 #endif

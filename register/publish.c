@@ -4,12 +4,13 @@
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
 #include "jitunwind/walk.h"
-#include "register/foreign.h"
 #include "register/prepare.h"
 #include "register/system/tables.h"
 #include "register/tools.h"
 
 #include <inttypes.h>
+
+bool (*ju_evict_foreign)(const ju_record *record);
 
 static JU_COLD ju_status refuse_overlap(const ju_record *record, uintptr_t start,
                                         const ju_record *other) {
@@ -28,9 +29,9 @@ static ju_status make_room(const ju_record *record, uintptr_t start) {
     for (const ju_record *other; (other = ju_table_overlap(start, JU_LOAD(record->size)));) {
         /* Without the accelerator a foreign table would not be in our way, so it gives way. */
         bool other_is_foreign = JU_LOAD(other->flags) & JU_RECORD_FOREIGN;
-        if (!other_is_foreign || (JU_LOAD(record->flags) & JU_RECORD_FOREIGN))
+        if (!other_is_foreign || (JU_LOAD(record->flags) & JU_RECORD_FOREIGN) ||
+            !ju_evict_foreign(other))
             return refuse_overlap(record, start, other);
-        ju_evict_foreign(other);
     }
     return JU_OK;
 }
@@ -54,9 +55,9 @@ static ju_status add_to_table(uint32_t first) {
 ju_status ju_publish(uint32_t first) {
     ju_status status = add_to_table(first);
     if (status == JU_OK)
-        status = ju_serve_batch(first);
+        status = ju_give_batch(first);
     if (status) {
-        ju_unserve_batch(first);
+        ju_take_back_batch(first);
         remove_from_table(first);
         ju_discard_records(first);
         return status;
@@ -70,10 +71,19 @@ ju_status ju_publish(uint32_t first) {
     return JU_OK;
 }
 
+ju_status ju_publish_with_object(uint32_t first, ju_debug_object *object) {
+    ju_status status = object ? ju_attach_debug_object(first, object) : JU_OK;
+    if (status)
+        ju_discard_records(first);
+    else if ((status = ju_publish(first)) && object)
+        ju_debugger_hide(first);
+    return status;
+}
+
 void ju_withdraw(uint32_t first) {
     ju_prefetch_shape(JU_LOAD(ju_used_record(first)->fde));
     ju_hide_from_tools(first);
-    ju_unserve_batch(first);
+    ju_take_back_batch(first);
     remove_from_table(first);
     ju_discard_records(first);
 }
@@ -112,7 +122,7 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
     if (!stand_ins.first)
         return status;
     if (status == JU_OK)
-        status = ju_shift_served_batch(first, distance);
+        status = ju_shift_given_batch(first, distance);
     bool moves = status == JU_OK && distance;
     if (moves)
         ju_hide_from_tools(first);
@@ -122,12 +132,33 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
     remove_from_table(first);
     remove_from_table(stand_ins.first);
     ju_discard_records(stand_ins.first);
+    uint64_t changed_bits = 0;
     JU_EACH_INDEX (index, first) {
         ju_record *record = ju_used_record(index);
-        JU_STORE(record->start, JU_LOAD(record->start) + (status ? 0 : distance));
+        uintptr_t start = JU_LOAD(record->start) + (status ? 0 : distance);
+        changed_bits |= start ^ JU_LOAD(record->start);
+        JU_STORE(record->start, start);
         ju_table_insert(index);
     }
+    /* A cached rule shows that its function has moved only by the low 32 bits of the start. */
+    if (changed_bits >> 32 || (moves && ju_has_native_rules(JU_LOAD(ju_record_at(first)->start))))
+        ju_flush_cache();
     if (moves)
         ju_show_to_tools(first);
     return status;
+}
+
+/* The thread that was making the change does not exist in this child. What it had not yet published
+ * leaves the table and the unwinders, and its memory is lost with the rest of that thread's. */
+void ju_undo_interrupted_change(void) {
+    ju_change_was_interrupted = false;
+    for (uint32_t index = JU_LOAD(ju_records.end); index; index--) {
+        ju_record *record = ju_used_record(index);
+        JU_STORE(record->flags, JU_LOAD(record->flags) & ~(uint32_t)JU_RECORD_MOVING);
+        if (JU_LOAD(record->id) & JU_ID_PENDING) {
+            ju_take_back_batch(index);
+            ju_table_remove(index);
+        }
+    }
+    ju_give_all_batches(true);
 }

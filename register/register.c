@@ -5,6 +5,7 @@
 #include "base/lock.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/start_up.h"
 #include "jitinfo/history.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
@@ -13,9 +14,9 @@
 #include "register/foreign.h"
 #include "register/prepare.h"
 #include "register/publish.h"
+#include "register/system/routes.h"
 #include "register/system/tables.h"
-#include "register/system/unwinders.h"
-#include "register/tools.h"
+#include "register/true_fde.h"
 #include "symbol/native.h"
 
 #include <inttypes.h>
@@ -28,6 +29,18 @@ struct ju_batch {
     ju_status status;
     char message[JU_MESSAGE_SIZE];
 };
+
+static JU_COLD void look_for_unwinders(atomic_bool *is_done) {
+    ju_start_up();
+    ju_update_routes(false);
+    JU_RELEASE(*is_done, true);
+}
+
+static inline void look_for_unwinders_once(void) {
+    static atomic_bool is_done;
+    if (JU_UNLIKELY(!JU_ACQUIRE(is_done)))
+        look_for_unwinders(&is_done);
+}
 
 static ju_status finish_for_host(ju_builder *builder, const void *code, size_t size) {
     if (builder && builder->cpu != &JU_HOST_CPU)
@@ -42,8 +55,8 @@ ju_status ju_register(ju_builder *builder, const char *name, const void *code, s
     ju_status status = finish_for_host(builder, code, size);
     if (status == JU_OK) {
         ju_record_list records = {0};
-        ju_find_unwinders_once();
-        ju_lock();
+        look_for_unwinders_once();
+        ju_lock_for_change();
         status = ju_prepare_function(&records, builder, name, 0, &id);
         if (status)
             ju_discard_records(records.first);
@@ -72,7 +85,7 @@ static ju_status check_handle(ju_handle handle) {
 ju_status ju_deregister(ju_handle handle) {
     if (!handle)
         return JU_OK;
-    ju_lock();
+    ju_lock_for_change();
     ju_status status = check_handle(handle);
     if (status == JU_OK)
         ju_withdraw(ju_index_of(handle));
@@ -84,12 +97,10 @@ ju_status ju_move(ju_handle handle, const void *code) {
     if (!handle)
         return JU_OK;
     uint32_t first = ju_index_of(handle);
-    ju_lock();
+    ju_lock_for_change();
     ju_status status = check_handle(handle);
     if (status == JU_OK)
         status = ju_relocate(first, (uintptr_t)code - JU_LOAD(ju_record_at(first)->start));
-    if (status == JU_OK)
-        ju_flush_cache();
     ju_unlock();
     return status;
 }
@@ -186,8 +197,8 @@ ju_status ju_register_batch(ju_batch *batch, ju_handle *handle) {
         return status;
     }
     if (!(batch->record_flags & JU_RECORD_INDEX_ONLY))
-        ju_find_unwinders_once();
-    ju_lock();
+        look_for_unwinders_once();
+    ju_lock_for_change();
     status = ju_publish_with_object(first, take_debug_object(batch));
     if (status == JU_OK && handle)
         *handle = JU_LOAD(ju_record_at(first)->id);
@@ -206,6 +217,7 @@ ju_status ju_release_memory(void) {
         ju_forget_records();
         ju_forget_shapes();
         ju_forget_foreign();
+        ju_forget_true_fdes();
         ju_debugger_forget();
         if (ju_forget_system_tables())
             ju_pool_release();

@@ -11,12 +11,9 @@
 #include "jitunwind/tools.h"
 #include "os/tracer.h"
 #include "perfjit/perf.h"
-#include "register/prepare.h"
-#include "register/publish.h"
 #include "register/settings.h"
 #include "register/verbose.h"
 
-#include <pthread.h>
 #include <stdio.h>
 
 /* The bits of ju_tool_switches are the public JU_TOOL_ ones and these three. */
@@ -205,17 +202,11 @@ size_t ju_perf_padding(const ju_builder *builder) {
     return is_needed ? ju_jitdump_padding(builder) : 0;
 }
 
-ju_status ju_publish_with_object(uint32_t first, ju_debug_object *object) {
-    if (!object)
-        return ju_publish(first);
+ju_status ju_attach_debug_object(uint32_t first, ju_debug_object *object) {
     atomic_fetch_or(&ju_tool_switches, SWITCH_HAS_OBJECTS);
     ju_status status = ju_adopt_debug_object(first, object);
-    if (status) {
+    if (status)
         ju_free_debug_object(object);
-        ju_discard_records(first);
-    } else if ((status = ju_publish(first))) {
-        ju_debugger_hide(first);
-    }
     return status;
 }
 
@@ -247,16 +238,4 @@ void ju_tools_after_fork(void) {
 
 void ju_finish_tools(void) {
     ju_report_counts();
-}
-
-__attribute__((constructor(101))) static void start_tools_at_load(void) {
-    ju_start_tools();
-}
-
-__attribute__((constructor(101))) static void watch_forks_for_tools(void) {
-    pthread_atfork(NULL, NULL, ju_tools_after_fork);
-}
-
-__attribute__((destructor(101))) static void finish_tools_at_exit(void) {
-    ju_finish_tools();
 }

@@ -34,7 +34,8 @@ static inline void ju_hide_from_tools(uint32_t first) {
         ju_hide_from_tools_now(first);
 }
 
-/* Like ju_publish. It takes ownership of `object`, which may be NULL, even if it fails. */
-ju_status ju_publish_with_object(uint32_t first, ju_debug_object *object);
+/* Call this before the batch is registered. It takes ownership of `object` even if it fails, and
+ * ju_hide_from_tools frees that. */
+ju_status ju_attach_debug_object(uint32_t first, ju_debug_object *object);
 
 #endif

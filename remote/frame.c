@@ -104,7 +104,7 @@ static ju_status find_remote_module_fde(ju_remote *remote, ju_remote_module *mod
     return ju_search_for_fde(&hdr, address, read_remote_fde, remote, fde);
 }
 
-/* Only native rules get a witness. Those of a JIT function are never cached, since nothing would
+/* Only native rules may be cached. Those of a JIT function are never cached, since nothing would
  * tell us that it had been removed or moved. */
 ju_status ju_find_remote_code(ju_space *space, uint64_t address, ju_code *code) {
     ju_remote *remote = (ju_remote *)space;
@@ -125,7 +125,7 @@ ju_status ju_find_remote_code(ju_space *space, uint64_t address, ju_code *code) 
                            ? find_remote_module_fde(remote, module, address, &code->fde)
                            : JU_NOT_FOUND;
     if (native == JU_OK)
-        code->witness = &ju_unchanging;
+        code->record = &ju_no_record;
     else if (remote->find_rules &&
              remote->find_rules(remote->finder_context, address, &code->fde) == JU_OK)
         return JU_OK;

@@ -30,7 +30,7 @@ ju_status ju_remote_new(ju_arch arch, const ju_accessors *accessors, ju_remote *
     ju_remote *remote = ju_allocate_aligned(sizeof *remote, alignof(ju_remote));
     if (!remote)
         return ju_fail_memory();
-    memset(remote, 0, offsetof(ju_remote, full_rules));
+    memset(remote, 0, offsetof(ju_remote, rule_extensions));
     remote->space = (ju_space){.cpu = cpu,
                                .cache = &remote->rules,
                                .read = read_for_walk,
@@ -39,7 +39,7 @@ ju_status ju_remote_new(ju_arch arch, const ju_accessors *accessors, ju_remote *
     remote->accessors = *accessors;
     remote->visit = 1;
     const ju_rule_cache rules =
-        JU_RULE_CACHE(remote->rule_entries, remote->full_rules, JU_REMOTE_RULES);
+        JU_RULE_CACHE(remote->rule_entries, remote->rule_extensions, JU_REMOTE_RULES);
     memcpy(&remote->rules, &rules, sizeof rules);
     *result = remote;
     return JU_OK;
@@ -98,7 +98,7 @@ void ju_remote_cursor_init_copy(ju_remote *remote, ju_cursor *cursor,
     for (size_t i = 0; i < JU_COUNT(known.bits); i++)
         known.bits[i] &= ~registers->unknown[i];
     ju_walk *walk = ju_walk_of(cursor);
-    ju_prepare_walk(walk, &remote->space);
+    ju_prepare_walk(walk, &remote->space, NULL);
     ju_give_registers(walk, &registers->registers, known, registers->pc_is_return);
     if (thread) {
         walk->stack = (ju_stack_bounds){thread->stack_low, thread->stack_high};

@@ -74,7 +74,7 @@ struct ju_remote {
     ju_rule_cache rules;
     ju_cache_entry rule_entries[JU_REMOTE_RULES];
     /* The fields below are not zeroed. */
-    ju_full_rule full_rules[JU_REMOTE_RULES];
+    ju_cache_extension rule_extensions[JU_REMOTE_RULES];
     uint8_t block_bytes[JU_REMOTE_BLOCKS][JU_REMOTE_BLOCK];
 };
 

@@ -5,9 +5,6 @@
 #include "gdbjit/list.h"
 #include "unwind/thread.h"
 
-/* It is defined here so that a static link that takes the walker takes the root. */
-ju_thread_state *ju_all_threads;
-
 /* Not constant: a core file leaves out memory that was never written. */
 __attribute__((used)) ju_root ju_own_root = {
     .head = {.magic = JU_ROOT_MAGIC,
@@ -55,7 +52,7 @@ __asm__(".pushsection .note.jitunwind, \"a\", %note\n"
         ".popsection");
 /* clang-format on */
 
-__attribute__((constructor(101))) static void put_up_signpost(void) {
+void ju_show_root_to_debuggers(void) {
     static struct {
         ElfW(Ehdr) file;
         ju_root_signpost signpost;

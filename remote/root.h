@@ -85,4 +85,7 @@ typedef struct ju_root_signpost {
     uint64_t root;
 } ju_root_signpost;
 
+/* Puts that entry on the list. */
+void ju_show_root_to_debuggers(void);
+
 #endif

@@ -361,20 +361,20 @@ ju_status ju_describe_remote_function(ju_remote *remote, const ju_remote_functio
                                    .user_data = ju_pointer(function->user_data),
                                    .offset = (size_t)function->offset,
                                    .kind = function->kind};
-    code->stamp = function->id;
+    code->identity = function->id;
     uint64_t detail;
     ju_detail head;
     ju_status status = read_detail_head(remote, root, record, &detail, &head);
     *fde = ju_remote_word(remote, record + root->head.record_fde, &status);
     uint64_t flags =
         ju_remote_uint(remote, record + root->head.record_flags, sizeof(uint32_t), &status);
-    code->flags = flags & JU_RECORD_DISPATCHED ? JU_STEP_DISPATCHED : 0;
     code->has_no_rules = flags & JU_RECORD_NO_RULES;
     bool is_needed =
         head.lists[JU_LIST_VALUES].count || (detail && function->kind == JU_FUNCTION_FUNCLET);
     if (status || !is_needed || (status = copy_walked_detail(remote, detail, &head)))
         return status;
     code->detail = JU_ITEMS(remote->detail, ju_detail);
+    code->head = *code->detail;
     return JU_OK;
 }
 
@@ -392,7 +392,7 @@ static ju_status visit_remote_threads(ju_remote *remote, const ju_found_root *ro
     ju_cycle_watch watch = {0};
     for (uint64_t state = ju_remote_word(remote, root->words[JU_ROOT_THREADS], &status); state;
          state = ju_remote_word(remote, state + at->thread_next, &status)) {
-        if (ju_comes_round(&watch, state))
+        if (ju_closes_cycle(&watch, state))
             return ju_fail(JU_ERR_MALFORMED, "the target's list of threads loops");
         if (watch.count > JU_MAX_REMOTE_THREADS)
             return ju_fail(JU_ERR_LIMIT, "the target has more than JU_MAX_REMOTE_THREADS threads");

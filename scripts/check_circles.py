@@ -43,6 +43,8 @@ def symbols(path: Path, kind: str) -> list[str]:
 
 def find_calls(objects: dict[Path, Path]) -> Calls:
     homes = {name: source for source, path in objects.items() for name in symbols(path, "T")}
+    # Files refer to the constructor only to bring it into a static link.
+    del homes["ju_start_up"]
     return {
         source: {homes[name]: name for name in symbols(path, "U") if name in homes}
         for source, path in objects.items()

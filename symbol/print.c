@@ -146,10 +146,10 @@ static JU_NOINLINE unsigned step_flags_at(ju_pc pc) {
                        .read = copy_for_walk,
                        .find_code = find_no_code};
     ju_walk walk;
-    ju_prepare_walk(&walk, has_lasting_rules ? NULL : &copies);
+    ju_prepare_walk(&walk, has_lasting_rules ? &ju_local_space : &copies, NULL);
     walk.registers.pc = pc.address;
     walk.pc_is_return = pc.is_return;
-    return ju_locate_rule(&walk, false) ? 0 : walk.code.rule.flags;
+    return ju_locate_rule(&walk) ? 0 : walk.code.rule.flags;
 }
 
 ju_status ju_print_backtrace(int fd, void *const *pcs, size_t count, bool first_is_exact) {

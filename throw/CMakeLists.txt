@@ -1,11 +1,19 @@
 ju_core_sources(
     abort.c
     call.c
+    carrier.c
     clauses.c
     cxx.c
-    dispatch.c
-    native.c
+    entries.c
+    languages.c
+    native_exception.c
+    native_throw.c
+    notes.c
+    passes.c
     personality.c
     signal.c
+    site.c
+    system_trace.c
     trace.c
+    unwinder.c
 )

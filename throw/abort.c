@@ -1,8 +1,7 @@
 /* Thread aborts: the guard on a running finally, and the threshold for throwing again. */
-#include "throw/abort.h"
-
 #include "arch/host.h"
 #include "throw/clauses.h"
+#include "throw/guard.h"
 
 typedef struct running_finally {
     ju_function_id function;
@@ -12,7 +11,7 @@ typedef struct running_finally {
 } running_finally;
 
 static void note_running_finally(const ju_walk *walk, running_finally *found) {
-    const ju_record *record = ju_walk_record(walk);
+    const ju_record *record = walk->code.record;
     const ju_detail *detail = JU_LOAD(record->detail);
     uint32_t base = ju_fragment_offset(detail, ju_fragment_number(record));
     uint32_t offset = base + (uint32_t)(ju_walk_instruction(walk) - JU_LOAD(record->start));
@@ -42,8 +41,9 @@ static running_finally outermost_finally(const ju_cursor *cursor) {
     bool seeks_slot = false;
     ju_walk walk = *ju_const_walk_of(cursor);
     walk.runtime = NULL;
-    for (bool more = !walk.space; more; more = ju_walk_step(&walk) == JU_OK) {
-        if (walk.showing || !(walk.code.rule.flags & JU_STEP_DISPATCHED))
+    for (bool more = ju_walk_is_local(&walk); more; more = ju_walk_step(&walk) == JU_OK) {
+        if (walk.showing || walk.status || !walk.code.record ||
+            !(JU_LOAD(walk.code.record->flags) & JU_RECORD_DISPATCHED))
             continue;
         running_finally here = {0};
         note_running_finally(&walk, &here);
@@ -51,7 +51,7 @@ static running_finally outermost_finally(const ju_cursor *cursor) {
             found = here;
         seeks_slot |= here.clause != NULL;
         if (seeks_slot && found.function == ju_walk_function(&walk) &&
-            !(here.clause && (JU_LOAD(ju_walk_record(&walk)->flags) & JU_RECORD_CALLED) &&
+            !(here.clause && (JU_LOAD(walk.code.record->flags) & JU_RECORD_CALLED) &&
               !(here.clause->flags & JU_CLAUSE_PAD))) {
             found.slot =
                 has_guard_slot(&walk, found.clause) ? ju_slot_of(&walk, found.clause) : NULL;
@@ -82,13 +82,6 @@ ju_status ju_guard_finally(const ju_cursor *cursor) {
     thread->guard = found.guard;
     *found.slot = 1;
     return JU_OK;
-}
-
-void ju_end_guard(ju_thread_state *thread) {
-    const ju_runtime *runtime = thread->thread.runtime;
-    thread->guard.cfa = 0;
-    if (runtime && runtime->abort_ready)
-        runtime->abort_ready(runtime->context, &thread->thread);
 }
 
 void ju_release_guard(void) {

@@ -2,8 +2,16 @@
 #ifndef JU_THROW_CALL_H
 #define JU_THROW_CALL_H
 
-#include "throw/dispatch.h"
+#include "throw/notes.h"
 #include "unwind/shadow.h"
+
+typedef _Unwind_Reason_Code ju_personality_routine(int version, _Unwind_Action actions,
+                                                   _Unwind_Exception_Class class,
+                                                   struct _Unwind_Exception *native,
+                                                   struct _Unwind_Context *context);
+
+/* Pass two in the walk's frame, from clause `from` on, for a system unwinder that has stopped. */
+typedef void ju_frame_finisher(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
 
 /* In pass two the frames in between are dead, so the call hides them: to every unwinder it is made
  * by the older frame itself. An exception that comes out of it goes on from there. */
@@ -11,29 +19,39 @@ typedef struct ju_hidden_call {
     ju_named_caller frame;
     ju_dispatch *replaced; /* what such an exception replaces, or NULL */
     ju_clause_id next;     /* the first of the frame's clauses that applies to it */
-    /* The system unwinder would miscount a shadow stack, which still has the dead frames. So its
-     * phase two must end at this call, and `winner` is what phase one chose in the frame. */
-    bool stops_unwinder;
+    /* A system unwinder would miscount a shadow stack, which still has the dead frames. So if this
+     * is set, that unwinder's phase two ends at the call and this function takes over. `winner` is
+     * then what phase one chose in the frame. */
+    ju_frame_finisher *finisher;
     ju_clause_id winner;
 } ju_hidden_call;
 
-JU_HIDDEN ju_frame_call ju_call_hiding_frames;
-
-/* In pass one they are live, and an exception that comes out makes the call return 0. */
+/* In pass one the frames in between are live. A filter is called through this, which returns 0 if
+ * an exception comes out of it. */
 JU_HIDDEN ju_frame_call ju_call_catching;
 
-/* Calls `target` for the walk's frame, through ju_call_hiding_frames. */
-void ju_call_for_frame(ju_walk *walk, ju_dispatch *replaced, ju_clause_id next, uintptr_t target,
-                       const uintptr_t arguments[3]);
+JU_ASM_TARGET ju_personality_routine ju_hidden_call_personality;
+JU_ASM_TARGET ju_personality_routine ju_catching_call_personality;
 
-/* The same for a `target` that starts the system unwinder. With a shadow stack it cannot return. */
-void ju_unwind_by_system(ju_walk *walk, ju_clause_id next, uintptr_t target,
-                         const uintptr_t arguments[3]);
+/* Calls `target` for the walk's frame. `finisher` may be NULL if the frame has no clauses. */
+void ju_call_for_frame(ju_walk *walk, ju_dispatch *replaced, ju_clause_id next,
+                       ju_frame_finisher *finisher, uintptr_t target, const uintptr_t arguments[3]);
 
-/* From the sp of a frame of ju_call_hiding_frames. */
+/* The same for a `target` that starts a system unwinder, whose result it returns. With a shadow
+ * stack, `target` must not return. */
+uintptr_t ju_unwind_by_system(ju_walk *walk, ju_clause_id next, uintptr_t target,
+                              const uintptr_t arguments[3]);
+
+/* Has the dispatch's system unwinder go on with phase two, after the walk's frame. */
+_Noreturn void ju_resume_system_unwinder(const ju_dispatch *dispatch, ju_walk *walk);
+
+/* From the sp of a frame that has ju_hidden_call_personality. */
 static inline ju_hidden_call *ju_hidden_call_at(uint64_t sp) {
     return *(ju_hidden_call **)ju_pointer(sp + JU_FRAME_CALL_SLOT);
 }
+
+/* The hidden call that a system unwinder has just passed on its way to `frame`, or NULL. */
+ju_hidden_call *ju_take_passed_call(const ju_frame_note *frame);
 
 /* Destroys the native exception, if any, of a dispatch that will not go on. */
 void ju_replace_dispatch(ju_dispatch *dispatch);

@@ -1,25 +1,23 @@
-/* Running and entering handlers. */
+/* Running and entering the handlers of one of our frames. */
 #include "throw/clauses.h"
 
-#include "throw/abort.h"
-#include "throw/call.h"
-#include "throw/cxx.h"
-#include "throw/personality.h"
-
-/* A ju_pad_state. */
-typedef struct __attribute__((may_alias)) running_pad {
-    uintptr_t guard_flag;
-    uintptr_t seal; /* the complement of its address while the pad runs */
-    ju_dispatch dispatch;
-    uintptr_t pc; /* where the exception came through the frame, as a return address */
-    uintptr_t sp;
-    ju_clause_id next;
-} running_pad;
-
-_Static_assert(sizeof(running_pad) <= sizeof(ju_pad_state), "a pad's slot holds its state");
+#include "throw/guard.h"
 
 static const ju_detail *detail_of_frame(const ju_walk *walk) {
-    return JU_LOAD(ju_walk_record(walk)->detail);
+    return JU_LOAD(walk->code.record->detail);
+}
+
+bool ju_may_catch_native(ju_exception *exception, const ju_detail *detail, uintptr_t sp) {
+    *exception = ju_describe_native(exception->native, ju_runtime_of(detail));
+    return !ju_is_rust_panic(exception->native) && !ju_frame_has_declined(exception, sp);
+}
+
+/* A collection during a filter may have updated the places that registers came from. */
+static JU_UNCHECKED_READS void reload_registers(ju_walk *walk) {
+    ju_register_set saved = JU_HOST_CPU.callee_saved;
+    for (ju_reg reg; ju_set_take(&saved, &reg);)
+        if (ju_set_has(&walk->known, reg) && walk->location[reg])
+            walk->registers.value[reg] = ju_stack_word(walk->location[reg]);
 }
 
 bool ju_filter_accepts(ju_walk *walk, const ju_clause *clause, const ju_exception *exception) {
@@ -27,26 +25,57 @@ bool ju_filter_accepts(ju_walk *walk, const ju_clause *clause, const ju_exceptio
     uintptr_t filter = ju_address_of_offset(detail_of_frame(walk), clause->filter);
     bool accepts = (int)ju_call_catching((uintptr_t)exception->object, sp, (uintptr_t)exception,
                                          filter, &walk->registers);
+    reload_registers(walk);
     if (accepts)
         ju_raise_threshold(ju_this_thread(), sp);
     return accepts;
 }
 
-/* An exception that leaves a pad replaces the one that the pad was running for. `destination` is
- * the offset at which this frame goes on, if it does. */
-static JU_NOINLINE void leave_pads(const ju_dispatch *dispatch, const ju_walk *walk,
-                                   uint32_t destination) {
+static uintptr_t seal_of_pad(const ju_running_pad *pad, uintptr_t native) {
+    return ~(uintptr_t)pad ^ native;
+}
+
+/* If a pad's end is not known, its slot may never have been used, and its register not be set up.
+ */
+static JU_UNCHECKED_READS bool pad_is_running(ju_walk *walk, const ju_running_pad *pad) {
+    uint64_t seal;
+    uint64_t native;
+    return !ju_walk_word(walk, (uintptr_t)&pad->seal, &seal) &&
+           !ju_walk_word(walk, (uintptr_t)&pad->dispatch.exception.native, &native) &&
+           seal == seal_of_pad(pad, (uintptr_t)native);
+}
+
+/* Whether a running pad's own exception would have gone on to this handler. If so the handler lies
+ * outside the pad, even if we do not know where that ends. */
+static bool handler_is_around_pad(const ju_walk *walk, const ju_running_pad *pad,
+                                  uint32_t handler) {
     ju_frame_clauses clauses;
-    ju_search_clauses(&clauses, ju_walk_record(walk), ju_walk_instruction(walk), 0);
+    ju_search_clauses(&clauses, walk->code.record, ju_instruction_of(pad->pc, true), pad->next);
+    for (const ju_clause *clause; (clause = ju_next_frame_clause(&clauses));)
+        if (clause->handler == handler)
+            return true;
+    return false;
+}
+
+/* An exception that leaves a pad replaces the one that the pad was running for. `destination` is
+ * the offset at which this frame goes on, or UINT32_MAX if it does not. */
+static JU_NOINLINE JU_UNCHECKED_READS void leave_pads(const ju_dispatch *dispatch, ju_walk *walk,
+                                                      uint32_t destination) {
+    ju_frame_clauses clauses;
+    ju_search_clauses(&clauses, walk->code.record, ju_walk_instruction(walk), 0);
+    uint32_t offset = clauses.search.offset;
     for (uint32_t i = 0; i < clauses.search.clauses.count; i++) {
         const ju_clause *clause = &ju_detail_clauses(clauses.search.detail)[i];
-        if (!(clause->flags & JU_CLAUSE_PAD) || !ju_frame_owns(&clauses, clause) ||
-            !ju_handler_holds(clause, clauses.search.offset) ||
-            ju_handler_holds(clause, destination))
+        bool may_leave = clause->handler_end ? ju_handler_holds(clause, offset) &&
+                                                   !ju_handler_holds(clause, destination)
+                                             : offset >= clause->handler;
+        if (!(clause->flags & JU_CLAUSE_PAD) || !may_leave || !ju_frame_owns(&clauses, clause))
             continue;
-        running_pad *pad = ju_slot_of(walk, clause);
-        if (pad->seal == ~(uintptr_t)pad &&
-            pad->dispatch.exception.native != dispatch->exception.native) {
+        ju_running_pad *pad = ju_slot_of(walk, clause);
+        if (pad_is_running(walk, pad) && pad->next == i + 1 &&
+            pad->dispatch.exception.native != dispatch->exception.native &&
+            (clause->handler_end || destination == UINT32_MAX ||
+             handler_is_around_pad(walk, pad, destination))) {
             pad->seal = 0;
             ju_replace_dispatch(&pad->dispatch);
         }
@@ -56,16 +85,15 @@ static JU_NOINLINE void leave_pads(const ju_dispatch *dispatch, const ju_walk *w
 /* The thread is back in the frame's own code, so its calls to native code are over too. */
 static void return_to_frame(ju_thread_state *thread, const ju_walk *walk) {
     ju_leave_frames(thread, ju_walk_sp(walk));
-    for (ju_transition *record; (record = thread->thread.transitions) &&
-                                record->kind == JU_TRANSITION_NATIVE_CALL &&
-                                ju_is_newer(thread->stack, (uintptr_t)record, walk->cfa);)
+    for (ju_transition *record;
+         (record = thread->thread.transitions) && record->kind == JU_TRANSITION_NATIVE_CALL &&
+         ju_is_newer(thread->stack, ju_position_of_transition(thread, record), walk->cfa);)
         thread->thread.transitions = record->previous;
     ju_raise_threshold(thread, (uintptr_t)ju_walk_sp(walk));
 }
 
-JU_INLINE void prepare_jump(const ju_dispatch *dispatch, const ju_walk *walk,
-                            const ju_clause *clause) {
-    if (JU_UNLIKELY(walk->code.rule.flags & JU_STEP_IN_PAD))
+JU_INLINE void prepare_jump(const ju_dispatch *dispatch, ju_walk *walk, const ju_clause *clause) {
+    if (JU_UNLIKELY(walk->code.rule.flags & JU_MARK_IN_PAD))
         leave_pads(dispatch, walk, clause->handler);
     if (walk->thread) {
         return_to_frame(walk->thread, walk);
@@ -90,12 +118,12 @@ void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *claus
 
 static _Noreturn void enter_pad(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *clause) {
     prepare_jump(dispatch, walk, clause);
-    running_pad *pad = ju_slot_of(walk, clause);
-    *pad = (running_pad){.seal = ~(uintptr_t)pad,
-                         .dispatch = *dispatch,
-                         .pc = (uintptr_t)ju_walk_instruction(walk) + 1,
-                         .sp = (uintptr_t)ju_walk_sp(walk),
-                         .next = clause->id + 1};
+    ju_running_pad *pad = ju_slot_of(walk, clause);
+    *pad = (ju_running_pad){.seal = seal_of_pad(pad, (uintptr_t)dispatch->exception.native),
+                            .dispatch = *dispatch,
+                            .pc = (uintptr_t)ju_walk_instruction(walk) + 1,
+                            .sp = (uintptr_t)ju_walk_sp(walk),
+                            .next = clause->id + 1};
     jump_to_clause(walk, clause, dispatch->exception.object, (uintptr_t)pad);
 }
 
@@ -106,11 +134,11 @@ static void call_cleanup(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *
         *(uint8_t *)ju_slot_of(walk, clause) = 0;
     uintptr_t arguments[] = {(uintptr_t)dispatch->exception.object, ju_handler_sp(walk),
                              (uintptr_t)&dispatch->exception};
-    ju_call_for_frame(walk, dispatch, clause->id + 1,
+    ju_call_for_frame(walk, dispatch, clause->id + 1, ju_finish_frame_for_system,
                       ju_address_of_offset(detail_of_frame(walk), clause->handler), arguments);
 }
 
-void ju_unwind_frame(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
+void ju_run_handlers(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
     ju_clause_id target =
         walk->cfa == dispatch->target_cfa ? dispatch->target_clause : JU_NO_CLAUSE;
     ju_frame_clauses clauses;
@@ -123,20 +151,18 @@ void ju_unwind_frame(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
         else if (ju_is_cleanup(clause))
             call_cleanup(dispatch, walk, clause);
     }
-    if (JU_UNLIKELY(walk->code.rule.flags & JU_STEP_IN_PAD))
+    if (JU_UNLIKELY(walk->code.rule.flags & JU_MARK_IN_PAD))
         leave_pads(dispatch, walk, UINT32_MAX);
 }
 
-JU_ASM_TARGET _Noreturn void ju_resume_unwind_from(running_pad *pad, const ju_registers *caller);
-__asm__(JU_CAPTURING_ENTRY(ju_resume_unwind, ju_resume_unwind_from, 1));
-
-void ju_resume_unwind_from(running_pad *pad, const ju_registers *caller) {
-    ju_dispatch dispatch = pad->dispatch;
-    pad->seal = 0;
-    ju_walk walk;
-    ju_walk_back_at(&walk, caller, pad->pc, pad->sp);
-    ju_find_shadow_level(&walk, caller->value[JU_HOST_SP]); /* only our frames are in between */
-    if (dispatch.exception.native)
-        ju_unwind_for_system(&dispatch, &walk, pad->next);
-    ju_unwind_from(&dispatch, &walk, pad->next);
+void ju_finish_frame_for_system(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
+    ju_forget_declined_frames();
+    if (from != JU_NO_CLAUSE) {
+        dispatch->exception =
+            ju_describe_native(dispatch->exception.native, ju_runtime_of(detail_of_frame(walk)));
+        if (ju_marks_of(walk))
+            ju_run_handlers(dispatch, walk, from);
+        ju_leave_frames(walk->thread, walk->cfa);
+    }
+    ju_resume_system_unwinder(dispatch, walk);
 }

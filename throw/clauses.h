@@ -4,8 +4,22 @@
 #define JU_THROW_CLAUSES_H
 
 #include "jitinfo/frame_clauses.h"
-#include "throw/dispatch.h"
+#include "throw/call.h"
+#include "throw/cxx.h"
+#include "throw/site.h"
 #include "unwind/resume.h"
+
+/* What a ju_pad_state holds. */
+typedef struct __attribute__((may_alias)) ju_running_pad {
+    uintptr_t guard_flag;
+    uintptr_t seal; /* While the pad runs, this is a value that stack garbage does not have. */
+    ju_dispatch dispatch;
+    uintptr_t pc; /* where the exception came through the frame, as a return address */
+    uintptr_t sp;
+    ju_clause_id next;
+} ju_running_pad;
+
+_Static_assert(sizeof(ju_running_pad) <= sizeof(ju_pad_state), "a pad's slot holds its state");
 
 /* The record is JU_RECORD_DISPATCHED and has a frame at instruction `address`. */
 JU_INLINE void ju_search_clauses(ju_frame_clauses *clauses, const ju_record *record,
@@ -14,24 +28,36 @@ JU_INLINE void ju_search_clauses(ju_frame_clauses *clauses, const ju_record *rec
     ju_open_clauses(clauses, record, detail, detail, address, from);
 }
 
-/* The same for a walk's frame, from its rule if that has the answer. */
+/* The same for a walk's frame, which has been examined. */
 JU_INLINE void ju_clauses_of_frame(ju_frame_clauses *clauses, const ju_walk *walk,
                                    ju_clause_id from) {
-    if (JU_UNLIKELY(!walk->full.clause_mask)) {
-        ju_search_clauses(clauses, ju_walk_record(walk), ju_walk_instruction(walk), from);
+    if (JU_UNLIKELY(!ju_site_of(walk)->clause_mask)) {
+        ju_search_clauses(clauses, walk->code.record, ju_walk_instruction(walk), from);
         return;
     }
-    const ju_detail *detail = JU_LOAD(ju_walk_record(walk)->detail);
+    const ju_detail *detail = JU_LOAD(walk->code.record->detail);
     *clauses = (ju_frame_clauses){.search = {.detail = detail,
                                              .clauses = detail->lists[JU_LIST_CLAUSES],
-                                             .leaf = walk->full.clause_group,
-                                             .masks = {walk->full.clause_mask}},
+                                             .leaf = ju_site_of(walk)->clause_group,
+                                             .masks = {ju_site_of(walk)->clause_mask}},
                                   .from = from,
                                   .start_range = UINT32_MAX};
 }
 
 static inline const ju_runtime *ju_runtime_of(const ju_detail *detail) {
     return ju_pointer(detail->runtime);
+}
+
+/* Pass one, for a native exception in a frame with this detail and sp: describes the exception as
+ * the frame's runtime sees it, and returns whether the frame's catches need be tried. */
+bool ju_may_catch_native(ju_exception *exception, const ju_detail *detail, uintptr_t sp);
+
+JU_INLINE bool ju_type_matches(const ju_runtime *runtime, const void *type,
+                               const ju_exception *exception) {
+    void *adjusted;
+    if (runtime && runtime->matches)
+        return runtime->matches(runtime->context, type, exception);
+    return exception->cxx_type && ju_cxx_catches(type, exception->native, &adjusted);
 }
 
 /* Pass one: the next catch that matches, or filter to ask. Sets `*cleans_up` on passing a handler
@@ -43,9 +69,7 @@ JU_INLINE const ju_clause *ju_next_candidate(ju_frame_clauses *clauses,
         if (ju_is_cleanup(clause))
             *cleans_up = true;
         else if (clause->kind == JU_CLAUSE_FILTER || !clause->type ||
-                 (runtime && runtime->matches
-                      ? runtime->matches(runtime->context, clause->type, exception)
-                      : clause->type == exception->cxx_type))
+                 ju_type_matches(runtime, clause->type, exception))
             return clause;
     }
     return NULL;
@@ -54,7 +78,10 @@ JU_INLINE const ju_clause *ju_next_candidate(ju_frame_clauses *clauses,
 bool ju_filter_accepts(ju_walk *walk, const ju_clause *clause, const ju_exception *exception);
 
 /* Pass two in the walk's frame. Returns only if the exception leaves it. */
-void ju_unwind_frame(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
+void ju_run_handlers(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
+
+/* The same for a system unwinder, which then goes on. It is a ju_frame_finisher. */
+_Noreturn void ju_finish_frame_for_system(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
 
 _Noreturn void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *clause);
 

@@ -1,61 +1,88 @@
+/* Reading, matching and ending native exceptions. */
 #include "throw/cxx.h"
 
-#include "base/compiler.h"
-#include "os/loader.h"
+#include "throw/carrier.h"
 
-#pragma weak dladdr
-#pragma weak dlclose
-
-typedef struct cxx_thread_state {
-    void *caught;
-    unsigned uncaught;
-} cxx_thread_state;
-
-typedef struct cxx_catch_calls {
-    void *(*begin)(void *exception);
-    void (*end)(void);
-} cxx_catch_calls;
-
-__attribute__((weak)) void *__cxa_begin_catch(void *exception);
-__attribute__((weak)) void __cxa_end_catch(void);
-__attribute__((weak)) cxx_thread_state *__cxa_get_globals(void);
-
-/* __cxa_exception, as far as libstdc++ and libc++abi agree. */
-typedef struct cxx_header {
-    const void *type;
-    void *handlers_and_chain[4];
-    int handler_count;
-    int handler_switch_value;
-    void *cached_search[4];
-    struct _Unwind_Exception unwind;
-} cxx_header;
-
-/* An exception's class is a vendor, "C++", and 1 if it only refers to another
- * (std::rethrow_exception). */
-enum { CLASS_CXX = 0x432b2b, VENDOR_GNU = 0x474e5543 };
-
-static bool is_cxx(const struct _Unwind_Exception *native) {
-    return (uint32_t)native->exception_class >> 8 == CLASS_CXX;
+/* Rust has stored its class in both byte orders. */
+bool ju_is_rust_panic(const struct _Unwind_Exception *native) {
+    const uint64_t moz_rust = UINT64_C(0x4d4f5a0052555354);
+    return native->exception_class == moz_rust ||
+           native->exception_class == __builtin_bswap64(moz_rust);
 }
 
 static void *const *header_words(const void *object) {
-    return ju_pointer((uintptr_t)object - sizeof(cxx_header));
+    return ju_pointer((uintptr_t)object - sizeof(ju_cxx_header));
 }
 
-static void *thrown_object(struct _Unwind_Exception *native) {
+static bool is_from_libstdcxx(const struct _Unwind_Exception *native) {
+    return native->exception_class >> 32 == JU_VENDOR_GNU;
+}
+
+void *ju_thrown_object(struct _Unwind_Exception *native) {
     void *object = native + 1;
     if (!(native->exception_class & 1))
         return object;
-    if (native->exception_class >> 32 == VENDOR_GNU)
+    if (is_from_libstdcxx(native))
         return header_words(object)[0];
     return sizeof(void *) == 8 ? header_words(object)[-1] : ((void **)native)[-1];
 }
 
+/* The start of a std::type_info. libc++abi keeps its virtual functions where libstdc++ has them,
+ * but its last one ignores `outer` and looks through a thrown pointer by itself. */
+typedef struct cxx_type_info {
+    const struct cxx_type_functions {
+        void (*destructors[2])(void);
+        bool (*is_pointer)(const void *type);
+        bool (*is_function)(const void *type);
+        bool (*catches)(const void *type, const void *thrown, void **object, unsigned outer);
+    } *functions;
+    const char *name;
+} cxx_type_info;
+
+__attribute__((no_sanitize("undefined"))) bool
+ju_cxx_catches(const void *type, struct _Unwind_Exception *native, void **adjusted) {
+    *adjusted = ju_thrown_object(native);
+    const cxx_type_info *thrown = header_words(*adjusted)[0];
+    if (is_from_libstdcxx(native) && thrown->functions->is_pointer(thrown))
+        *adjusted = *(void **)*adjusted;
+    return ((const cxx_type_info *)type)->functions->catches(type, thrown, adjusted, 1);
+}
+
+/* The object of ju_throw_wrapped. Its type is part of it, since that needs the runtime's vtable. */
+typedef struct wrapped_exception {
+    cxx_type_info type;
+    ju_exception exception;
+} wrapped_exception;
+
+static const char wrapped_type_name[] = "N9jitunwind9exceptionE";
+
+void ju_throw_wrapped(const ju_cxx_runtime *cxx, const ju_exception *exception) {
+    enum { WORDS_BEFORE_FUNCTIONS = 2 };
+    wrapped_exception *wrapped = cxx->allocate_exception(sizeof *wrapped);
+    *wrapped = (wrapped_exception){
+        {(const void *)(cxx->class_type_vtable + WORDS_BEFORE_FUNCTIONS), wrapped_type_name},
+        *exception};
+    cxx->throw_exception(wrapped, &wrapped->type, NULL);
+}
+
+/* The exception of a ju_throw that a native exception stands for, or NULL. */
+static const ju_exception *exception_behind(struct _Unwind_Exception *native) {
+    if (!ju_is_cxx(native))
+        return ju_carrier_of(native) ? &ju_carrier_of(native)->dispatch.exception : NULL;
+    const wrapped_exception *object = ju_thrown_object(native);
+    bool is_wrapped = header_words(object)[0] == object && object->type.name == wrapped_type_name;
+    return is_wrapped ? &object->exception : NULL;
+}
+
 ju_exception ju_describe_native(struct _Unwind_Exception *native, const ju_runtime *runtime) {
+    const ju_exception *thrown = exception_behind(native);
+    if (thrown)
+        return (ju_exception){
+            .object = thrown->object, .runtime = thrown->runtime, .native = native};
     ju_exception exception = {.native = native};
-    if (!is_cxx(native))
+    if (!ju_is_cxx(native))
         return exception;
-    exception.object = thrown_object(native);
+    exception.object = ju_thrown_object(native);
     exception.cxx_type = header_words(exception.object)[0];
     void *own = runtime && runtime->unwrap ? runtime->unwrap(runtime->context, &exception) : NULL;
     if (own) {
@@ -65,50 +92,22 @@ ju_exception ju_describe_native(struct _Unwind_Exception *native, const ju_runti
     return exception;
 }
 
-int *ju_handler_word(struct _Unwind_Exception *native) {
-    cxx_header *header = ju_pointer((uintptr_t)native - offsetof(cxx_header, unwind));
-    return is_cxx(native) ? &header->handler_switch_value : NULL;
-}
-
-/* A C++ runtime that came with a plug-in is not in our scope, but the exception points into it. */
-static cxx_catch_calls catch_calls_for(const struct _Unwind_Exception *native) {
-    cxx_catch_calls calls = {__cxa_begin_catch, __cxa_end_catch};
-    Dl_info module;
-    if ((calls.begin && calls.end) || !dladdr ||
-        !dladdr((void *)native->exception_cleanup, &module))
-        return calls;
-    void *library = ju_open_library(module.dli_fname, RTLD_NOW | RTLD_NOLOAD);
-    if (library) {
-        calls.begin = (void *(*)(void *))dlsym(library, "__cxa_begin_catch");
-        calls.end = (void (*)(void))dlsym(library, "__cxa_end_catch");
-        dlclose(library);
-    }
-    return calls;
-}
-
 void *ju_finish_native(const ju_exception *exception, const ju_runtime *runtime) {
     struct _Unwind_Exception *native = exception->native;
-    cxx_catch_calls calls = is_cxx(native) ? catch_calls_for(native) : (cxx_catch_calls){0};
+    ju_cxx_catch_calls calls = ju_is_cxx(native)
+                                   ? ju_catch_calls_of((uintptr_t)native->exception_cleanup)
+                                   : (ju_cxx_catch_calls){0};
     bool as_cxx = calls.begin && calls.end;
     if (as_cxx)
         calls.begin(native);
     void *object = NULL;
-    if (exception->runtime)
+    if (exception->runtime || exception_behind(native))
         object = exception->object;
     else if (runtime && runtime->adopt)
         object = runtime->adopt(runtime->context, exception);
     if (as_cxx)
         calls.end();
-    else
-        _Unwind_DeleteException(native);
+    else if (native->exception_cleanup)
+        native->exception_cleanup(_URC_FOREIGN_EXCEPTION_CAUGHT, native);
     return object;
-}
-
-unsigned ju_uncaught_count(void) {
-    return __cxa_get_globals ? __cxa_get_globals()->uncaught : 0;
-}
-
-void ju_set_uncaught_count(unsigned count) {
-    if (__cxa_get_globals)
-        __cxa_get_globals()->uncaught = count;
 }

@@ -1,22 +1,40 @@
-/* Frames with another personality than ours, as our dispatcher meets them. */
+/* Frames that have another personality routine than ours, as the two passes meet them. */
 #ifndef JU_THROW_NATIVE_H
 #define JU_THROW_NATIVE_H
 
-#include "throw/dispatch.h"
+#include "throw/carrier.h"
+#include "throw/site.h"
 
-enum {
-    JU_NATIVE_NEEDS_UNWINDER = 1, /* its personality must see the exception go by */
-    JU_NATIVE_MAY_CATCH = 2,      /* a C++ exception, at least */
-    JU_NATIVE_CATCHES_ALL = 4,
-    JU_NATIVE_HIDES_FRAMES = 8, /* it is ju_call_hiding_frames */
-    JU_NATIVE_CALLS_FILTER = 16 /* it is ju_call_catching */
-};
+/* Beside the _Unwind_Reason_Codes: the real unwinder must deal with this. */
+#define JU_PASS_ON ((_Unwind_Reason_Code)100)
 
-/* What the walk's frame, which is JU_STEP_PERSONALITY, does about an exception. */
-unsigned ju_native_roles(const ju_walk *walk);
+/* ---- native_exception.c: for an _Unwind_Exception. The results are a personality routine's. ----
+ */
 
-/* Pass two for that frame. Returns the first clause that applies in the next frame, or never if
- * the dispatch goes on elsewhere. */
-ju_clause_id ju_unwind_native_frame(ju_dispatch *dispatch, ju_walk *walk);
+_Unwind_Reason_Code ju_search_native_frame(struct _Unwind_Exception *native, ju_walk *walk);
+
+/* It enters the frame's pad if there is one to enter. */
+_Unwind_Reason_Code ju_unwind_native_frame(const ju_dispatch *dispatch, ju_walk *walk,
+                                           bool is_handler);
+
+/* ---- native_throw.c: for ju_throw. ---- */
+
+/* The site's actions, less a catch that can take only its own language's exceptions. */
+unsigned ju_actions_for_throw(ju_walk *walk);
+
+/* Pass two in the frame. If it enters a pad, the dispatch goes on when that calls `stop`. */
+void ju_throw_through_native_frame(const ju_dispatch *dispatch, ju_walk *walk,
+                                   _Unwind_Stop_Fn stop);
+
+/* For `stop`: whether it has been called while a frame is being offered the carrier. If so, it must
+ * return `*answer`. */
+bool ju_is_offering_carrier(ju_carrier *carrier, _Unwind_Action actions,
+                            struct _Unwind_Context *context, _Unwind_Reason_Code *answer);
+
+/* ---- Both ---- */
+
+/* Jumps to a pad with the two values that it expects. */
+_Noreturn void ju_enter_native_pad(ju_walk *walk, uintptr_t pad, const void *native,
+                                   intptr_t selector);
 
 #endif

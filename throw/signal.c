@@ -3,7 +3,7 @@
  * and to a walk the dispatcher then looks like a handler with the faulting code beneath it. */
 #include "arch/host.h"
 #include "os/probe.h"
-#include "throw/dispatch.h"
+#include "throw/passes.h"
 
 #include <signal.h>
 #include <ucontext.h>
@@ -84,7 +84,7 @@ JU_UNCHECKED_READS void ju_throw_after_signal(const ju_runtime *runtime, void *o
     uintptr_t context = (uintptr_t)ucontext;
     uintptr_t info = (uintptr_t)siginfo;
     uintptr_t sp = *context_word(context, ju_context_offset(cpu, cpu->sp));
-    uintptr_t low = context - (uintptr_t)cpu->landmarks->context;
+    uintptr_t low = context - (uintptr_t)cpu->system_stubs->context;
     uintptr_t high = context + sizeof(ucontext_t);
     high = info + sizeof(siginfo_t) > high ? info + sizeof(siginfo_t) : high;
     bool overflowed = flags & JU_THROW_STACK_OVERFLOW;
@@ -97,7 +97,7 @@ JU_UNCHECKED_READS void ju_throw_after_signal(const ju_runtime *runtime, void *o
                              overflowed ? sp + JU_OVERFLOW_HEADROOM : 0,
                              context + distance,
                              {(uintptr_t)ju_signal_landing, low + distance, info + distance,
-                              (uintptr_t)cpu->landmarks->code}};
+                              (uintptr_t)cpu->system_stubs->code}};
     swap_context_words(context, pending.replaced);
     *(pending_throw *)siginfo = pending;
     if (distance)

@@ -1,49 +1,44 @@
-/* Backtraces. Most frames need only the pc, sp and frame pointer and a cached rule, so those stay
- * in machine registers, and a cursor is set up only for the frames that need more. */
-#include "unwind/skim.h"
+/* Backtraces. Most frames need only the pc, sp, frame pointer and a cached rule, so those stay in
+ * machine registers, and a whole walk is set up only for the frames that need more. */
+#include "unwind/backtrace.h"
+
+#include "unwind/fast_step.h"
 
 typedef struct pc_list {
     void **next;
-    void **end;
+    size_t room;
 } pc_list;
 
-/* Steps and stores for as long as it can. Returns whether `*frame` is the outermost. */
-static JU_UNCHECKED_READS bool run_light_steps(ju_skim *frame, pc_list *list) {
-    uint32_t epoch = ju_cache_epoch(&ju_local_cache);
-    ju_skim skim = *frame;
-    void **next = list->next;
-    void **end = list->end;
+/* Steps and stores for as long as it can. Returns whether `*start` is then the outermost frame. */
+static JU_UNCHECKED_READS bool take_fast_steps(ju_fast_frame *start, pc_list *list,
+                                               ju_loaded_modules *loaded) {
+    const ju_rule_cache *cache = &ju_local_cache;
+    uint32_t epoch = ju_cache_epoch(cache);
+    ju_fast_frame frame = *start;
+    pc_list rest = *list;
     bool outermost = false;
-    ju_known_code code;
-    for (ju_cache_entry *entry = ju_cache_guess(&ju_local_cache, skim.pc);
-         next < end && JU_LIKELY(ju_skim_rule(&skim, entry, epoch, &code, NULL));
-         entry = ju_cache_guess_caller(&ju_local_cache, entry, skim.pc)) {
-        if (JU_UNLIKELY(code.rule.flags & JU_STEP_NEEDS_MORE)) {
+    ju_cached_rule code;
+    for (ju_cache_entry *entry = ju_cache_candidate(cache, frame.pc);
+         rest.room &&
+         JU_LIKELY(ju_cache_read(cache, entry, frame.pc, epoch, loaded, &code, NULL, NULL));
+         entry = ju_caller_candidate(cache, entry, frame.pc)) {
+        if (JU_UNLIKELY(code.rule.flags & JU_STEP_NEEDS_WALK)) {
             outermost = code.rule.flags & JU_STEP_OUTERMOST;
             break;
         }
-        uintptr_t cfa = ju_skim_cfa(&skim, &code.rule);
-        uintptr_t pc_location;
-        uintptr_t pc;
-        if (JU_UNLIKELY(!ju_skim_return(&skim, &code.rule, cfa, &pc_location, &pc)))
+        if (JU_UNLIKELY(!ju_fast_step(&frame, &code.rule, ju_fast_cfa(&frame, &code.rule), NULL)))
             break;
-        /* Either way something is loaded, since a branch here would often be mispredicted. */
-        uintptr_t fp_location = cfa + (uintptr_t)code.rule.fp_offset;
-        if (JU_UNLIKELY(!ju_skim_reaches(&skim, fp_location)))
-            break;
-        uintptr_t saved_fp = ju_stack_word(fp_location);
-        skim.fp = fp_location != pc_location ? saved_fp : skim.fp;
-        skim.sp = cfa;
-        skim.pc = pc;
-        *next++ = ju_pointer(pc);
+        *rest.next++ = ju_pointer(frame.pc);
+        rest.room--;
     }
-    *frame = skim;
-    list->next = next;
+    *start = frame;
+    *list = rest;
     return outermost;
 }
 
-static void move_walk_to(ju_walk *walk, ju_skim frame) {
+static void move_walk_to(ju_walk *walk, ju_fast_frame frame) {
     walk->known = (ju_register_set){{JU_BIT(JU_HOST_SP) | JU_BIT(JU_HOST_FP)}};
+    walk->assumed = (ju_register_set){{0}};
     walk->registers.pc = frame.pc;
     walk->registers.value[JU_HOST_SP] = frame.sp;
     walk->registers.value[JU_HOST_FP] = frame.fp;
@@ -51,80 +46,95 @@ static void move_walk_to(ju_walk *walk, ju_skim frame) {
     ju_begin_walk(walk);
 }
 
-static ju_status step_to_real_frame(ju_walk *walk) {
-    while (walk->showing != JU_SHOWING_REAL)
-        ju_show_next(walk);
-    return ju_walk_step(walk);
-}
-
-/* The walk's own pc is in the list already. With `light`, it fails with JU_ERR_NO_VALUE at a rule
- * that needs a register which the light steps did not follow. */
-static ju_status collect_callers(ju_walk *walk, pc_list *list, bool light) {
+/* The walk's own pc is in the list already. If `skips_registers`, it fails with JU_ERR_NO_VALUE at
+ * a rule that needs a register which it has not followed. */
+static ju_status collect_callers(ju_walk *walk, pc_list *list, bool skips_registers) {
     walk->runtime = NULL;
-    while (list->next < list->end) {
-        if (light && walk->status == JU_ERR_NO_VALUE)
-            return JU_ERR_NO_VALUE; /* before a transition record can jump over frames */
-        ju_status status = step_to_real_frame(walk);
+    while (list->room) {
+        /* A transition record must not jump over frames that a second try can walk. */
+        if (skips_registers && walk->status == JU_ERR_NO_VALUE)
+            return JU_ERR_NO_VALUE;
+        while (walk->showing != JU_SHOWING_REAL)
+            ju_show_next(walk);
+        ju_status status = ju_walk_step(walk);
         if (status)
             return status;
         *list->next++ = ju_pointer(walk->registers.pc);
-        if (!light || !walk->pc_is_return || !ju_set_has(&walk->known, JU_HOST_FP))
+        list->room--;
+        if (!skips_registers || !walk->pc_is_return || !ju_set_has(&walk->known, JU_HOST_FP))
             continue;
-        ju_skim frame = ju_skim_of(walk);
-        void **before = list->next;
-        if (run_light_steps(&frame, list))
+        ju_fast_frame frame = ju_fast_frame_of(walk);
+        size_t room = list->room;
+        if (take_fast_steps(&frame, list, &walk->loaded_modules))
             return JU_END;
-        if (list->next != before)
+        if (list->room != room)
             move_walk_to(walk, frame);
     }
     return JU_OK;
 }
 
-static JU_NOINLINE void finish_backtrace(const ju_registers *caller, ju_skim frame, void **pcs,
-                                         pc_list *list) {
+static void start_at_caller(ju_walk *walk, const ju_registers *caller, bool uses_transitions) {
+    ju_walk_back_at(walk, caller, caller->pc, caller->value[JU_HOST_SP], uses_transitions);
+}
+
+/* `whole` is the list as it was at the caller's frame, and `list` as it is at `frame`. */
+static JU_NOINLINE ju_status finish_backtrace(const ju_registers *caller, bool uses_transitions,
+                                              ju_fast_frame frame, pc_list whole, pc_list *list) {
     ju_walk walk;
-    ju_walk_from_caller(&walk, caller);
-    if (list->next != pcs + 1)
+    start_at_caller(&walk, caller, uses_transitions);
+    if (list->room != whole.room)
         move_walk_to(&walk, frame);
-    if (collect_callers(&walk, list, true) != JU_ERR_NO_VALUE)
-        return;
-    list->next = pcs + 1;
-    ju_walk_from_caller(&walk, caller);
-    collect_callers(&walk, list, false);
+    ju_status status = collect_callers(&walk, list, true);
+    if (status != JU_ERR_NO_VALUE)
+        return status;
+    *list = whole;
+    start_at_caller(&walk, caller, uses_transitions);
+    return collect_callers(&walk, list, false);
+}
+
+JU_INLINE size_t backtrace_from_caller(void **pcs, size_t max, const ju_registers *caller,
+                                       bool uses_transitions, ju_status *reason) {
+    *reason = JU_OK;
+    if (!max)
+        return 0;
+    ju_fast_frame frame = {(uintptr_t)caller->pc, (uintptr_t)caller->value[JU_HOST_SP],
+                           (uintptr_t)caller->value[JU_HOST_FP], ju_own_stack_window()};
+    pcs[0] = ju_pointer(frame.pc);
+    pc_list whole = {pcs + 1, max - 1};
+    pc_list list = whole;
+    if (take_fast_steps(&frame, &list, &(ju_loaded_modules){{0}}))
+        *reason = JU_END;
+    else if (list.room)
+        *reason = finish_backtrace(caller, uses_transitions, frame, whole, &list);
+    return max - list.room;
 }
 
 JU_ASM_TARGET size_t ju_backtrace_from(void **pcs, size_t max, const ju_registers *caller);
 __asm__(JU_CAPTURING_ENTRY(ju_backtrace, ju_backtrace_from, 2));
 
 size_t ju_backtrace_from(void **pcs, size_t max, const ju_registers *caller) {
-    if (!max)
-        return 0;
-    uintptr_t sp = (uintptr_t)caller->value[JU_HOST_SP];
-    uint64_t window_start;
-    uint64_t window_size;
-    ju_open_window(sp, &window_start, &window_size);
-    ju_skim frame = {(uintptr_t)caller->pc, sp, (uintptr_t)caller->value[JU_HOST_FP],
-                     (uintptr_t)window_start, (uintptr_t)window_size};
-    pc_list list = {pcs + 1, pcs + max};
-    pcs[0] = ju_pointer(frame.pc);
-    if (!run_light_steps(&frame, &list) && list.next < list.end)
-        finish_backtrace(caller, frame, pcs, &list);
-    return (size_t)(list.next - pcs);
+    ju_status reason;
+    return backtrace_from_caller(pcs, max, caller, true, &reason);
+}
+
+size_t ju_backtrace_by_rules(void **pcs, size_t max, const ju_registers *caller,
+                             ju_status *reason) {
+    return backtrace_from_caller(pcs, max, caller, false, reason);
 }
 
 size_t ju_backtrace_context(const void *ucontext, void **pcs, size_t max, ju_status *reason) {
-    pc_list list = {pcs, pcs + max};
+    pc_list list = {pcs, max};
     ju_status status = JU_OK;
-    for (int light = 1; max && light >= 0; light--) {
+    for (int tries = 0; max && tries < 2; tries++) {
         ju_walk walk;
         ju_walk_from_context(&walk, ucontext);
         pcs[0] = ju_pointer(walk.registers.pc);
-        list.next = pcs + 1;
-        status = collect_callers(&walk, &list, light);
+        list = (pc_list){pcs + 1, max - 1};
+        status = collect_callers(&walk, &list, tries == 0);
         if (status != JU_ERR_NO_VALUE)
             break;
     }
     if (reason)
         *reason = status;
-    return (size_t)(list.next - pcs);
+    return max - list.room;
 }

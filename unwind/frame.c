@@ -18,17 +18,11 @@ void ju_get_frame(const ju_cursor *cursor, ju_frame *frame) {
         walk->showing == JU_SHOWING_INTERPRETER ? walk->interpreter : (ju_interpreter_frame){0};
 }
 
-ju_status ju_follow_pointer(const ju_walk *walk, ju_encoded_pointer pointer, uint64_t *value) {
-    *value = pointer.indirect ? 0 : pointer.value;
-    return pointer.indirect ? ju_walk_peek(walk, pointer.value, value, walk->cpu->word_size)
-                            : JU_OK;
-}
-
 ju_status ju_get_procedure(ju_cursor *cursor, ju_procedure *procedure) {
     const ju_walk *walk = ju_walk_of(cursor);
     uint64_t address = ju_walk_instruction(walk);
     ju_code code;
-    ju_status status = ju_find_code(walk, address, &code);
+    ju_status status = ju_find_code(walk->space, address, &code);
     if (status)
         return status;
     procedure->start = code.fde.start;
@@ -62,11 +56,7 @@ ju_status ju_get_register_location(const ju_cursor *cursor, ju_reg reg, uint64_t
 
 static ju_status write_saved_register(const ju_walk *walk, ju_reg reg, uint64_t address,
                                       uint64_t value) {
-    size_t size = ju_column_size(walk->cpu, reg);
-    if (walk->space)
-        return walk->space->write(walk->space, address, &value, size);
-    memcpy(ju_pointer(address), &value, size);
-    return JU_OK;
+    return walk->space->write(walk->space, address, &value, ju_column_size(walk->cpu, reg));
 }
 
 ju_status ju_set_register(ju_cursor *cursor, ju_reg reg, uint64_t value) {
@@ -81,7 +71,7 @@ ju_status ju_set_register(ju_cursor *cursor, ju_reg reg, uint64_t value) {
     ju_set_add(&walk->known, reg);
     walk->registers.value[reg] = value;
     walk->location[reg] = address;
-    ju_arrive(walk); /* the CFA may depend on it */
+    ju_arrive(walk); /* The CFA may depend on the register. */
     return JU_OK;
 }
 
@@ -102,17 +92,10 @@ ju_status ju_set_pc(ju_cursor *cursor, uint64_t pc) {
 static JU_UNCHECKED_READS bool locate_value(const ju_walk *walk, uint32_t key,
                                             ju_value_location *location) {
     ju_code code;
-    if (!(walk->code.rule.flags & JU_STEP_VALUES) ||
-        ju_find_code(walk, ju_walk_instruction(walk), &code) || !code.detail)
-        return false;
-    if (walk->space)
-        return ju_find_value_location(code.detail, code.detail, key, code.function.offset,
-                                      location);
-    ju_detail head;
-    const ju_record *record = code.function.internal;
-    return ju_peek_detail(record, code.function.id, &head) &&
-           ju_find_value_location(code.detail, &head, key, code.function.offset, location) &&
-           ju_record_still_is(record, code.function.id);
+    return (walk->code.rule.flags & JU_STEP_VALUES) &&
+           !ju_find_code(walk->space, ju_walk_instruction(walk), &code) && code.detail &&
+           ju_find_value_location(code.detail, &code.head, key, code.function.offset, location) &&
+           ju_code_is_live(&code);
 }
 
 ju_status ju_get_value(ju_cursor *cursor, uint32_t key, uint64_t *value, uint64_t *address) {

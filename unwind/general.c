@@ -1,4 +1,7 @@
-/* Stepping by a whole row of CFI, or by a signal's context. */
+/* The general step. It leaves a frame by any rules, in any address space: by a cached rule that the
+ * fast step could not apply, by a whole row of CFI, or by a signal's context. */
+#include "arch/host.h"
+#include "os/cpu_state.h"
 #include "unwind/walk.h"
 
 /* The caller's registers, kept apart until all of them are known to be there. */
@@ -9,8 +12,45 @@ typedef struct caller_frame {
     uint64_t location[JU_MAX_REGISTERS];
 } caller_frame;
 
+uint64_t ju_strip_signature(const ju_walk *walk, uint64_t pc) {
+    return walk->space->code_mask ? pc & walk->space->code_mask : ju_host_strip(pc);
+}
+
+/* For a step that may not climb a real stack: JU_ERR_NO_PROGRESS after too many, or in a cycle. */
+static ju_status count_odd_step(ju_walk *walk, uint64_t pc, uint64_t sp) {
+    enum { MOST_BACKWARD_STEPS = 4096 };
+    return walk->backward_steps.count == MOST_BACKWARD_STEPS ||
+                   ju_closes_cycle(&walk->backward_steps, sp ^ pc << 16)
+               ? JU_ERR_NO_PROGRESS
+               : JU_OK;
+}
+
+/* Frames mostly ascend, which ends by itself. Steps that do not, to another stack or out of a leaf,
+ * are watched for a cycle and counted. */
+ju_status ju_check_caller(ju_walk *walk, uint64_t pc, uint64_t sp, bool is_return) {
+    if (!pc && is_return)
+        return JU_END;
+    if (sp > ju_walk_sp(walk))
+        return JU_OK;
+    bool stuck = sp == ju_walk_sp(walk) && pc == walk->registers.pc;
+    return stuck ? JU_ERR_NO_PROGRESS : count_odd_step(walk, pc, sp);
+}
+
+/* A register as a rule sees it. An old value of the link register would only lead back to the same
+ * frame. Nobody saves the vector length, which threads seldom change, so ours stands in for it. */
 static ju_status read_walk_register(void *context, ju_reg reg, uint64_t *value) {
-    return ju_walk_register(context, reg, value);
+    const ju_walk *walk = context;
+    const ju_cpu *cpu = walk->cpu;
+    ju_status status = ju_walk_register(walk, reg, value);
+    if (status && reg != cpu->return_column && ju_set_has(&walk->assumed, reg)) {
+        *value = walk->registers.value[reg];
+        status = JU_OK;
+    }
+    if (reg && reg == cpu->vector_granules && (status || !*value)) {
+        *value = cpu == &JU_HOST_CPU ? ju_vector_length() / sizeof(uint64_t) : 0;
+        status = *value ? JU_OK : JU_ERR_NO_VALUE;
+    }
+    return status;
 }
 
 static ju_status read_walk_memory(void *context, uint64_t address, size_t size, uint64_t *value) {
@@ -27,7 +67,8 @@ static ju_status evaluate_in_frame(ju_walk *walk, const ju_fde *fde, int32_t ope
     return ju_evaluate(&expression, &inputs, result, NULL);
 }
 
-/* Does the frame's next instruction ahead of time: a handler or a caller will not get to it. */
+/* The frame's next instruction reloads a register that has no rule. This does that ahead of time,
+ * since a handler or a caller will not run the instruction. */
 static JU_UNCHECKED_READS void reload_kept_register(ju_walk *walk) {
     ju_reg reg = walk->cpu->reload.reg;
     walk->location[reg] = ju_walk_sp(walk) + walk->cpu->reload.offset;
@@ -39,7 +80,7 @@ static JU_UNCHECKED_READS void reload_kept_register(ju_walk *walk) {
 
 static ju_status set_cfa(ju_walk *walk, ju_reg reg, int64_t offset) {
     uint64_t base;
-    ju_status status = ju_walk_register(walk, reg, &base);
+    ju_status status = read_walk_register(walk, reg, &base);
     walk->cfa = status ? 0 : (base + (uint64_t)offset) & ju_word_mask(walk->cpu);
     return status;
 }
@@ -87,7 +128,7 @@ static ju_status recover_register(ju_walk *walk, const ju_fde *fde, const ju_row
     } else {
         ju_reg source = kind == JU_RULE_REGISTER ? (ju_reg)row->operand[reg] : reg;
         status = ju_is_pc_column(walk->cpu, source) ? JU_ERR_NO_VALUE
-                                                    : ju_walk_register(walk, source, value);
+                                                    : read_walk_register(walk, source, value);
         *location = ju_set_has(&walk->known, source) ? walk->location[source] : 0;
     }
     if (status == JU_OK && (kind == JU_RULE_OFFSET || kind == JU_RULE_EXPRESSION)) {
@@ -122,9 +163,12 @@ static void recover_high_half(ju_walk *walk, const ju_row *row, ju_reg reg, call
 
 /* The registers that did not change stay known if they are in `kept`. */
 static void enter_caller(ju_walk *walk, const caller_frame *caller, ju_register_set kept) {
-    for (size_t i = 0; i < JU_COUNT(kept.bits); i++)
+    for (size_t i = 0; i < JU_COUNT(kept.bits); i++) {
+        uint64_t unchanged = ~caller->changed.bits[i];
+        walk->assumed.bits[i] = (walk->assumed.bits[i] | walk->known.bits[i]) & unchanged;
         walk->known.bits[i] =
-            (walk->known.bits[i] & kept.bits[i] & ~caller->changed.bits[i]) | caller->known.bits[i];
+            (walk->known.bits[i] & kept.bits[i] & unchanged) | caller->known.bits[i];
+    }
     ju_register_set known = caller->known;
     for (ju_reg reg; ju_set_take(&known, &reg);) {
         walk->registers.value[reg] = caller->value[reg];
@@ -151,29 +195,40 @@ static ju_status recover_caller(ju_walk *walk, const ju_fde *fde, const ju_row *
     return recover_register(walk, fde, row, fde->cie.return_column, caller);
 }
 
+/* Of `fde`, a cached rule needs only the return column. */
+static ju_status find_row_of_frame(const ju_walk *walk, ju_code *code, ju_row *row) {
+    const ju_step_rule *rule = &walk->code.rule;
+    if (rule->flags & JU_STEP_GENERAL)
+        return ju_find_row(walk, code, row);
+    code->fde.cie.return_column = walk->cpu->return_column;
+    ju_expand_rule(walk->cpu, rule, &walk->full, row);
+    return JU_OK;
+}
+
 static JU_NOINLINE ju_status step_by_row(ju_walk *walk) {
     ju_code code;
     ju_row row;
     caller_frame caller;
     caller.changed = caller.known = (ju_register_set){{0}};
-    ju_status status = ju_find_row(walk, &code, &row);
+    ju_status status = find_row_of_frame(walk, &code, &row);
     if (status || (status = recover_caller(walk, &code.fde, &row, &caller)))
         return status;
     ju_reg column = code.fde.cie.return_column;
     uint64_t pc = ju_strip_signature(walk, caller.value[column]);
     uint64_t sp = caller.value[walk->cpu->sp];
-    bool is_return = !code.fde.cie.signal_frame;
+    bool is_return = !(walk->code.rule.flags & JU_STEP_SIGNAL);
     /* Rules that do not read the stack could climb for ever. An interrupted sp may be in a guard,
      * so there the step is only counted. */
     uint64_t unused;
-    if (pc && sp > ju_walk_sp(walk))
-        status =
-            is_return ? ju_walk_read(walk, sp - 1, 1, &unused) : ju_count_odd_step(walk, pc, sp);
+    if (pc && sp > ju_walk_sp(walk) && (walk->code.rule.flags & JU_STEP_GENERAL))
+        status = is_return ? ju_walk_read(walk, sp - 1, 1, &unused) : count_odd_step(walk, pc, sp);
     if (status || (status = ju_check_caller(walk, pc, sp, is_return)))
         return status;
     if (column != walk->cpu->sp)
         ju_set_remove(&caller.known, column);
     enter_caller(walk, &caller, walk->cpu->callee_saved);
+    walk->ruled_sp = sp;
+    walk->ruled_callee_cfa = walk->cfa;
     walk->registers.pc = pc;
     walk->pc_location = caller.location[column];
     walk->pc_is_return = is_return;
@@ -196,7 +251,7 @@ static JU_UNCHECKED_READS ju_status read_context_run(ju_walk *walk, uint64_t con
         if (status == JU_OK)
             ju_set_add(&caller->known, reg);
     }
-    return run->pointer ? JU_OK : status; /* vector state may be missing */
+    return run->pointer ? JU_OK : status; /* The kernel may leave out vector state. */
 }
 
 JU_NOINLINE ju_status ju_load_context(ju_walk *walk, uint64_t address) {
@@ -209,7 +264,7 @@ JU_NOINLINE ju_status ju_load_context(ju_walk *walk, uint64_t address) {
         status = read_context_run(walk, address, run, &caller);
     if (status)
         return status;
-    walk->known = (ju_register_set){{0}};
+    walk->known = walk->assumed = (ju_register_set){{0}};
     enter_caller(walk, &caller, walk->known);
     walk->registers.pc = pc;
     walk->pc_location = address + cpu->context_pc;

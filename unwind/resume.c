@@ -1,3 +1,4 @@
+/* Continuing in an older frame of the running thread. */
 #include "unwind/resume.h"
 
 #include "unwind/shadow.h"
@@ -10,6 +11,7 @@ JU_NOINLINE uint64_t ju_pushed_arguments(const ju_walk *walk) {
 
 static _Noreturn void jump_to_frame(const ju_walk *walk) {
     ju_before_dropping_frames();
+    JU_ANNOUNCE_LANDING((uintptr_t)walk->cfa, (uintptr_t)walk->registers.pc);
     if (JU_UNLIKELY(walk->shadow))
         ju_host_pop_and_jump(&walk->registers, walk->shadow);
     ju_host_jump(&walk->registers);
@@ -43,7 +45,7 @@ static JU_NOINLINE ju_status return_from_signal(const ju_walk *target, const voi
 
 ju_status ju_resume(ju_cursor *cursor, const void *pc) {
     ju_walk *walk = ju_walk_of(cursor);
-    if (walk->space)
+    if (!ju_walk_is_local(walk))
         return JU_ERR_UNSUPPORTED;
     if (walk->context)
         return return_from_signal(walk, pc);

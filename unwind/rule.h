@@ -1,5 +1,5 @@
-/* A row of CFI boiled down to what nearly every frame needs, so that it can be cached and applied
- * without interpreting anything. */
+/* A row of CFI reduced to the few offsets that nearly every frame needs, so that it can be cached
+ * and applied without interpreting anything. */
 #ifndef JU_UNWIND_RULE_H
 #define JU_UNWIND_RULE_H
 
@@ -7,27 +7,24 @@
 #include "jitunwind/decode.h"
 
 enum {
-    JU_STEP_KIND_MASK = 3,        /* a ju_frame_kind, up to JU_FRAME_NATIVE */
-    JU_STEP_OUTERMOST = 1 << 2,   /* there is no caller */
-    JU_STEP_GENERAL = 1 << 3,     /* the offsets are not enough: interpret the row */
-    JU_STEP_SIGRETURN = 1 << 4,   /* the caller is in a ucontext_t at sp + cfa_offset */
-    JU_STEP_SIGNAL = 1 << 5,      /* the caller's pc is exact */
-    JU_STEP_NEEDS_MORE = 1 << 6,  /* pc, sp and the frame pointer are not enough to step */
-    JU_STEP_UNLOADABLE = 1 << 7,  /* from a module that dlclose may remove */
-    JU_STEP_DISPATCHED = 1 << 8,  /* has our personality */
-    JU_STEP_PERSONALITY = 1 << 9, /* has another */
-    JU_STEP_VALUES = 1 << 10,     /* its function has value locations */
-    JU_STEP_ARGS_SIZE = 1 << 11,
-    /* What the clauses of a JU_STEP_DISPATCHED frame in this process do. */
-    JU_STEP_MAY_CATCH = 1 << 12,
-    JU_STEP_CLEANS_UP = 1 << 13,
-    JU_STEP_IN_PAD = 1 << 14,
-    JU_STEP_RELOADS = 1 << 15 /* its next instruction is cpu->reload */
+    JU_STEP_KIND_MASK = 3,       /* a ju_frame_kind, up to JU_FRAME_NATIVE */
+    JU_STEP_OUTERMOST = 1 << 2,  /* there is no caller */
+    JU_STEP_GENERAL = 1 << 3,    /* the offsets are not enough, so the row must be interpreted */
+    JU_STEP_SIGRETURN = 1 << 4,  /* the caller is in a ucontext_t at sp + cfa_offset */
+    JU_STEP_SIGNAL = 1 << 5,     /* the caller was interrupted, so its pc is exact */
+    JU_STEP_NEEDS_WALK = 1 << 6, /* a loop that follows only pc, sp and fp cannot pass the frame */
+    JU_STEP_VALUES = 1 << 7,     /* its function has value locations */
+    JU_STEP_ARGS_SIZE = 1 << 8,  /* the frame has pushed arguments that a handler must pop */
+    JU_STEP_RELOADS = 1 << 9,    /* its next instruction is cpu->reload */
+    /* The frame has a personality routine, and ju_annotate_rule has not been called for it. */
+    JU_STEP_UNEXAMINED = 1 << 10,
+    /* This bit and those above it belong to the caller of ju_annotate_rule. */
+    JU_STEP_FIRST_MARK = 1 << 11
 };
 
 enum { JU_MOST_SAVES = 26 };
 
-/* The offsets but the first count from the CFA. */
+/* What a backtrace needs. The last two offsets count from the CFA. */
 typedef struct ju_step_rule {
     int32_t cfa_offset;
     int32_t return_offset;
@@ -39,17 +36,34 @@ typedef struct ju_step_rule {
 
 /* What a walk needs besides, if it follows every register. */
 typedef struct ju_full_rule {
-    int32_t lowest_save; /* these two bound the saves' offsets */
+    uint64_t annotation[4]; /* the caller's of ju_annotate_rule */
+    /* The offsets of the saves, and of the return address, lie between these two. */
+    int32_t lowest_save;
     int32_t highest_save;
-    /* The clauses that apply, if they are all in one group of the index; else the mask is 0. */
-    uint32_t clause_group;
-    uint32_t unused;
-    uint64_t clause_mask;
     int32_t saves[JU_MOST_SAVES]; /* offset * 256 + register */
 } ju_full_rule;
 
-/* Adds to `rule->flags` and sets the rest, and the saves of `full`. */
-void ju_compact_row(const ju_cpu *cpu, const ju_fde *fde, const ju_row *row, ju_step_rule *rule,
-                    ju_full_rule *full);
+/* What a personality routine needs to know about a frame's code. */
+typedef struct ju_handler_data {
+    uint64_t code_start;
+    ju_encoded_pointer personality;
+    ju_encoded_pointer lsda;
+} ju_handler_data;
+
+JU_INLINE ju_reg ju_saved_register(int32_t save) {
+    return (uint8_t)save;
+}
+
+JU_INLINE int32_t ju_save_offset(int32_t save) {
+    return save >> 8;
+}
+
+/* Adds to `rule->flags`, and sets the rest of `rule` and the saves of `full`. */
+void ju_reduce_row(const ju_cpu *cpu, const ju_fde *fde, const ju_row *row, ju_step_rule *rule,
+                   ju_full_rule *full);
+
+/* The reverse, for the registers' rules alone. The rule is not JU_STEP_GENERAL. */
+void ju_expand_rule(const ju_cpu *cpu, const ju_step_rule *rule, const ju_full_rule *full,
+                    ju_row *row);
 
 #endif

@@ -1,3 +1,4 @@
+/* Counting a shadow stack's entries as a walk leaves frames. */
 #include "unwind/shadow.h"
 
 #include "os/probe.h"
@@ -9,7 +10,7 @@ bool ju_is_signal_token(uintptr_t level) {
 
 static bool returns_into(const ju_walk *walk, const ju_code *own, uintptr_t entry) {
     ju_code code;
-    return ju_find_code(walk, ju_instruction_of(entry, true), &code) == JU_OK &&
+    return ju_find_code(walk->space, ju_instruction_of(entry, true), &code) == JU_OK &&
            (own->function.id ? code.function.id == own->function.id
                              : code.fde.start == own->fde.start);
 }
@@ -19,7 +20,7 @@ static bool returns_into(const ju_walk *walk, const ju_code *own, uintptr_t entr
 static JU_UNCHECKED_READS ju_status match_shadow_level(ju_walk *walk, uintptr_t level) {
     ju_code own;
     uint64_t return_address;
-    if (walk->status || ju_find_code(walk, ju_walk_instruction(walk), &own) ||
+    if (walk->status || ju_find_code(walk->space, ju_walk_instruction(walk), &own) ||
         ju_walk_word(walk, walk->cfa - sizeof level, &return_address))
         return JU_ERR_UNSUPPORTED;
     for (level += sizeof level; level % JU_PROBE_PAGE || ju_page_readable(level);
@@ -51,7 +52,7 @@ JU_UNCHECKED_READS ju_status ju_step_with_shadow(ju_walk *walk) {
         return status;
     if (is_lost)
         return match_shadow_level(walk, walk->shadow);
-    if ((flags & JU_STEP_PERSONALITY) && was_named_caller(walk, sp))
+    if ((flags & JU_STEP_GENERAL) && was_named_caller(walk, sp))
         walk->shadow = ((const ju_named_caller *)ju_pointer(walk->pc_location))->shadow;
     /* The signal of ju_throw_after_signal has returned already, and taken its token. */
     else if (!(flags & JU_STEP_SIGRETURN) || ju_is_signal_token(walk->shadow))

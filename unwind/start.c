@@ -1,25 +1,5 @@
-/* Starting a walk. */
-#include "arch/host.h"
-#include "unwind/walk.h"
-
-void ju_prepare_walk(ju_walk *walk, ju_space *space) {
-    walk->space = space;
-    walk->cpu = space ? space->cpu : &JU_HOST_CPU;
-    walk->window_start = walk->window_size = 0;
-    walk->shadow = 0;
-    walk->backward_steps.count = 0;
-    walk->module.size = 0;
-    walk->suspension = 0;
-    ju_give_thread(walk, NULL);
-}
-
-void ju_give_thread(ju_walk *walk, ju_thread_state *thread) {
-    walk->thread = thread;
-    walk->runtime = thread ? thread->thread.runtime : NULL;
-    walk->stack = thread ? thread->stack : (ju_stack_bounds){0};
-    walk->next_transition = thread ? (uintptr_t)thread->thread.transitions : 0;
-    walk->transitions.count = 0;
-}
+/* Starting a walk of this process. */
+#include "unwind/fast_step.h"
 
 void ju_give_registers(ju_walk *walk, const ju_registers *registers, ju_register_set known,
                        bool pc_is_return) {
@@ -36,32 +16,16 @@ void ju_give_registers(ju_walk *walk, const ju_registers *registers, ju_register
     }
 }
 
-void ju_give_call(ju_walk *walk, const ju_registers *caller, uint64_t pc, uint64_t sp) {
-    ju_prepare_walk(walk, NULL);
-    ju_thread_state *thread = ju_this_thread();
-    if (thread)
-        ju_give_thread(walk, thread);
-#define GIVE_REGISTER(name, reg)                                                                   \
-    walk->registers.value[reg] = (reg) < 32 ? (uintptr_t)caller->value[reg] : caller->value[reg];  \
-    walk->location[reg] = 0;
-    JU_HOST_EACH_SAVED(GIVE_REGISTER)
-#undef GIVE_REGISTER
-    walk->known = JU_HOST_CPU.callee_saved;
-    ju_set_add(&walk->known, JU_HOST_SP);
-    walk->registers.pc = (uintptr_t)pc;
-    walk->registers.value[JU_HOST_SP] = (uintptr_t)sp;
-    walk->location[JU_HOST_SP] = walk->pc_location = walk->context = 0;
-    walk->pc_is_return = true;
-    ju_open_window((uintptr_t)sp, &walk->window_start, &walk->window_size);
-}
-
 void ju_walk_from_caller(ju_walk *walk, const ju_registers *caller) {
     ju_give_call(walk, caller, caller->pc, caller->value[JU_HOST_SP]);
     ju_begin_walk(walk);
 }
 
-void ju_walk_back_at(ju_walk *walk, const ju_registers *caller, uint64_t pc, uint64_t sp) {
+void ju_walk_back_at(ju_walk *walk, const ju_registers *caller, uint64_t pc, uint64_t sp,
+                     bool shows_transitions) {
     ju_give_call(walk, caller, pc, sp);
+    if (!shows_transitions)
+        walk->next_transition = 0;
     ju_begin_walk(walk);
     while (walk->showing != JU_SHOWING_REAL)
         ju_show_next(walk);
@@ -69,8 +33,7 @@ void ju_walk_back_at(ju_walk *walk, const ju_registers *caller, uint64_t pc, uin
 
 void ju_walk_from_context(ju_walk *walk, const void *ucontext) {
     static const ju_registers nowhere;
-    ju_prepare_walk(walk, NULL);
-    ju_give_thread(walk, ju_this_thread());
+    ju_prepare_walk(walk, &ju_local_space, ju_this_thread());
     if (ju_load_context(walk, (uintptr_t)ucontext))
         ju_give_registers(walk, &nowhere, (ju_register_set){{0}}, false);
     ju_begin_walk(walk);
@@ -89,8 +52,7 @@ void ju_cursor_init_context(ju_cursor *cursor, void *ucontext) {
 
 void ju_cursor_init_registers(ju_cursor *cursor, const ju_registers *registers, bool pc_is_return) {
     ju_walk *walk = ju_walk_of(cursor);
-    ju_prepare_walk(walk, NULL);
-    ju_give_thread(walk, ju_this_thread());
+    ju_prepare_walk(walk, &ju_local_space, ju_this_thread());
     ju_give_registers(walk, registers,
                       pc_is_return ? JU_HOST_CPU.callee_saved : ju_all_registers(&JU_HOST_CPU),
                       pc_is_return);

@@ -1,70 +1,45 @@
-#include "unwind/step.h"
+/* A cursor's step: the fast one if it can, and else the general one or a transition record. */
+#include "unwind/fast_step.h"
 
 JU_UNCHECKED_READS void ju_arrive(ju_walk *walk) {
-    ju_arrive_inline(walk, !walk->space);
+    ju_arrive_inline(walk, false);
 }
 
 JU_UNCHECKED_READS void ju_begin_walk(ju_walk *walk) {
-    ju_begin_inline(walk, !walk->space);
+    ju_begin_inline(walk, false);
 }
 
-uint64_t ju_strip_signature(const ju_walk *walk, uint64_t pc) {
-    return walk->space ? pc & walk->space->code_mask : ju_host_strip(pc);
+static ju_status leave_frame_without_rules(ju_walk *walk) {
+    uint64_t lost_at = ju_walk_sp(walk);
+    uint64_t position = ju_jump_to_transition(walk);
+    if (!position)
+        return walk->status;
+    ju_arrive(walk);
+    ju_meet_jumped_transitions(walk, lost_at, position);
+    return JU_OK;
 }
 
-ju_status ju_count_odd_step(ju_walk *walk, uint64_t pc, uint64_t sp) {
-    enum { MOST_BACKWARD_STEPS = 4096 };
-    return walk->backward_steps.count == MOST_BACKWARD_STEPS ||
-                   ju_comes_round(&walk->backward_steps, sp ^ pc << 16)
-               ? JU_ERR_NO_PROGRESS
-               : JU_OK;
-}
-
-/* Frames mostly ascend, which ends by itself. Steps that do not, to another stack or out of a leaf,
- * are watched for a cycle and counted. */
-ju_status ju_check_caller(ju_walk *walk, uint64_t pc, uint64_t sp, bool is_return) {
-    if (!pc && is_return)
-        return JU_END;
-    if (sp > ju_walk_sp(walk))
-        return JU_OK;
-    bool stuck = sp == ju_walk_sp(walk) && pc == walk->registers.pc;
-    return stuck ? JU_ERR_NO_PROGRESS : ju_count_odd_step(walk, pc, sp);
-}
-
-static JU_UNCHECKED_READS ju_status leave_by_reading(ju_walk *walk) {
-    uint64_t pc;
-    uint64_t words[JU_MOST_SAVES];
-    ju_status status =
-        ju_walk_word(walk, walk->cfa + (uint64_t)(int64_t)walk->code.rule.return_offset, &pc);
-    for (unsigned i = 0; i < walk->code.rule.save_count && !status; i++)
-        status = ju_walk_word(walk, ju_save_location(walk, i, walk->cfa), &words[i]);
-    return status ? status : ju_leave_compactly(walk, false, pc, words);
-}
-
-ju_status ju_step_indirectly(ju_walk *walk) {
-    unsigned flags = walk->code.rule.flags;
+ju_status ju_step_slowly(ju_walk *walk) {
     if (walk->showing != JU_SHOWING_REAL) {
         ju_show_next(walk);
         return JU_OK;
     }
-    if (flags & JU_STEP_OUTERMOST)
+    if (walk->code.rule.flags & JU_STEP_OUTERMOST)
         return JU_END;
     if (walk->status)
-        return ju_carry_walk(walk) ? JU_OK : walk->status;
-    ju_status status = flags & (JU_STEP_GENERAL | JU_STEP_SIGRETURN) ? ju_general_step(walk)
-                                                                     : leave_by_reading(walk);
+        return leave_frame_without_rules(walk);
+    ju_status status = ju_general_step(walk);
     if (status == JU_OK)
         ju_begin_walk(walk);
     return status;
 }
 
+/* A fast step needs a window, so it succeeds only in this process. */
 JU_UNCHECKED_READS ju_status ju_walk_step(ju_walk *walk) {
-    if (JU_UNLIKELY(!ju_can_step_directly(walk))) /* another process has no window */
-        return ju_step_indirectly(walk);
-    ju_status status = ju_leave_directly(walk);
-    if (JU_LIKELY(status == JU_OK))
-        ju_begin_inline(walk, true);
-    return status;
+    if (JU_UNLIKELY(!ju_leave_fast(walk)))
+        return ju_step_slowly(walk);
+    ju_begin_inline(walk, true);
+    return JU_OK;
 }
 
 ju_status ju_step(ju_cursor *cursor) {

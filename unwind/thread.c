@@ -1,3 +1,4 @@
+/* Attaching threads and fibres, and pushing and popping their transition records. */
 #include "unwind/thread.h"
 
 #include "arch/host.h"
@@ -8,6 +9,7 @@
 
 #include <string.h>
 
+ju_thread_state *ju_all_threads;
 atomic_uint ju_thread_key;
 
 /* The thread's own, which a fibre may have displaced as the current one when the thread exits. */
@@ -21,8 +23,9 @@ static void detach_at_exit(void *thread) {
     ju_detach_thread(thread);
 }
 
-/* Only the forking thread goes on in the child, under a new id. */
-static void forget_other_threads(void) {
+void ju_forget_other_threads(void) {
+    if (!JU_LOAD(ju_thread_key))
+        return;
     const ju_thread_state *own = pthread_getspecific(own_thread_key);
     for (ju_thread_state *state = ju_all_threads; state; state = state->next) {
         JU_STORE(state->running_on, state == ju_this_thread() ? kernel_thread_id() : 0);
@@ -40,7 +43,6 @@ static bool create_thread_keys(void) {
         pthread_key_delete(key);
         return false;
     }
-    pthread_atfork(NULL, NULL, forget_other_threads);
     JU_RELEASE(ju_thread_key, (unsigned)key + 1);
     return true;
 }
@@ -56,8 +58,8 @@ static ju_status attach_stack(const ju_thread_state *initial, ju_thread **thread
         state->next = ju_all_threads;
         if (state->next)
             state->next->previous = state;
-        atomic_signal_fence(
-            memory_order_release); /* another process may stop us and read the list */
+        /* Another process may stop us at any instruction and read the list. */
+        atomic_signal_fence(memory_order_release);
         ju_all_threads = state;
         *thread = &state->thread;
     }
@@ -68,16 +70,12 @@ static ju_status attach_stack(const ju_thread_state *initial, ju_thread **thread
     return ju_fail(JU_ERR_SYSTEM, "the process has no pthread keys left");
 }
 
-static ju_stack_bounds bounds_of(const void *stack, size_t size) {
-    return (ju_stack_bounds){(uintptr_t)stack, (uint64_t)(uintptr_t)stack + size};
-}
-
 ju_status ju_attach_fibre(const ju_runtime *runtime, void *user_data, void *stack,
                           size_t stack_size, ju_thread **thread) {
     if (!stack || !stack_size || !thread)
         return ju_fail(JU_ERR_ARGUMENT, "a fibre needs a stack, and a place for the result");
     ju_thread_state state = {.thread = {.user_data = user_data, .runtime = runtime},
-                             .stack = bounds_of(stack, stack_size),
+                             .stack = {(uintptr_t)stack, (uint64_t)(uintptr_t)stack + stack_size},
                              .is_fibre = true};
     return attach_stack(&state, thread);
 }
@@ -85,18 +83,14 @@ ju_status ju_attach_fibre(const ju_runtime *runtime, void *user_data, void *stac
 ju_status ju_attach_thread(const ju_runtime *runtime, void *user_data, ju_thread **thread) {
     if (JU_ACQUIRE(ju_thread_key) && pthread_getspecific(own_thread_key))
         return ju_fail(JU_ERR_BUSY, "this thread is attached already");
-    pthread_attr_t attributes;
-    int error = pthread_getattr_np(pthread_self(), &attributes);
+    ju_stack_bounds stack;
+    int error = ju_find_own_stack(&stack);
     if (error)
         return ju_fail(JU_ERR_SYSTEM, "cannot find the thread's stack: %s", strerror(error));
-    void *stack;
-    size_t size;
-    pthread_attr_getstack(&attributes, &stack, &size);
-    pthread_attr_destroy(&attributes);
 
     ju_thread *attached = NULL;
     ju_thread_state state = {.thread = {.user_data = user_data, .runtime = runtime},
-                             .stack = bounds_of(stack, size),
+                             .stack = stack,
                              .owner = kernel_thread_id()};
     ju_status status = attach_stack(&state, &attached);
     if (status)
@@ -162,4 +156,35 @@ void ju_push_transition_from(ju_thread *thread, ju_transition *record, unsigned 
 
 void ju_pop_transition(ju_thread *thread, ju_transition *record) {
     thread->transitions = record->previous;
+}
+
+/* The record's frame may have been dropped, which AddressSanitizer would report. */
+JU_UNCHECKED_READS uint64_t ju_position_of_transition(const ju_thread_state *thread,
+                                                      const ju_transition *record) {
+    uintptr_t address = (uintptr_t)record;
+    return ju_stack_holds(thread->stack, address)
+               ? address
+               : ju_transition_position(thread->stack, address, record->pc, record->sp);
+}
+
+/* An alternate signal stack may be an array in one of the thread's own frames, and so lie above
+ * frames that are older than all on it. Addresses are then out of order with respect to our own
+ * frame, and only then is the kernel asked. */
+JU_UNCHECKED_READS void ju_pop_newer_transitions(ju_thread_state *thread, uint64_t limit) {
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    ju_stack_bounds signal_stack = {0};
+    bool has_asked = false;
+    for (ju_transition *record; (record = thread->thread.transitions);) {
+        uint64_t position = ju_position_of_transition(thread, record);
+        if (!has_asked && (limit < here || position < here)) {
+            signal_stack = ju_find_signal_stack();
+            has_asked = true;
+        }
+        bool is_on_signal_stack = ju_stack_holds(signal_stack, position);
+        if (is_on_signal_stack == ju_stack_holds(signal_stack, limit)
+                ? !ju_is_newer(thread->stack, position, limit)
+                : !is_on_signal_stack)
+            return;
+        thread->thread.transitions = record->previous;
+    }
 }

@@ -2,20 +2,10 @@
 #ifndef JU_UNWIND_THREAD_H
 #define JU_UNWIND_THREAD_H
 
-#include "base/compiler.h"
 #include "jitunwind/runtime.h"
+#include "os/stack.h"
 
 #include <pthread.h>
-
-/* Zero if not known. */
-typedef struct ju_stack_bounds {
-    uint64_t low;
-    uint64_t high;
-} ju_stack_bounds;
-
-static inline bool ju_stack_holds(ju_stack_bounds stack, uint64_t address) {
-    return address - stack.low < stack.high - stack.low;
-}
 
 /* Whether stack address `a` belongs to a newer frame than `b`. Addresses are compared only within
  * one stack: any other, such as the alternate signal stack, is newer than the thread's own. */
@@ -23,6 +13,18 @@ static inline bool ju_is_newer(ju_stack_bounds stack, uint64_t a, uint64_t b) {
     stack.high += stack.high != 0; /* the very top can be the oldest frame's CFA */
     bool a_inside = ju_stack_holds(stack, a);
     return a_inside == ju_stack_holds(stack, b) ? a < b : !a_inside;
+}
+
+/* The stack address by which a transition record is ordered among frames. That is its own address,
+ * unless it is not in the frame that pushed it: AddressSanitizer keeps local variables elsewhere.
+ * `pc` and `sp` are the record's. */
+static inline uint64_t ju_transition_position(ju_stack_bounds stack, uint64_t address, uint64_t pc,
+                                              uint64_t sp) {
+    /* On i386 the sp at a call lies below the arguments, which the frame pops afterwards. */
+    enum { LARGEST_FRAME = 1 << 20, PUSHED_ARGUMENTS = sizeof(void *) == 4 ? 16 : 0 };
+    bool is_in_frame = !pc || ju_stack_holds(stack, address) ||
+                       (!ju_stack_holds(stack, sp) && address - sp < LARGEST_FRAME);
+    return is_in_frame ? address : sp + PUSHED_ARGUMENTS;
 }
 
 /* A running finally that an abort is waiting for. */
@@ -55,11 +57,19 @@ static inline ju_thread_state *ju_this_thread(void) {
     return key ? pthread_getspecific((pthread_key_t)(key - 1)) : NULL;
 }
 
-/* Pops the records that are newer than stack address `limit`. `thread` may be NULL. */
+/* Of a record of this process. */
+uint64_t ju_position_of_transition(const ju_thread_state *thread, const ju_transition *record);
+
+/* Pops the running thread's records that are newer than stack address `limit`. */
+void ju_pop_newer_transitions(ju_thread_state *thread, uint64_t limit);
+
+/* The same; `thread` may be NULL. */
 static inline void ju_cut_transitions(ju_thread_state *thread, uint64_t limit) {
-    while (thread && thread->thread.transitions &&
-           ju_is_newer(thread->stack, (uintptr_t)thread->thread.transitions, limit))
-        thread->thread.transitions = thread->thread.transitions->previous;
+    if (thread && thread->thread.transitions)
+        ju_pop_newer_transitions(thread, limit);
 }
+
+/* In the child of a fork, where only the forking thread goes on, under a new id. */
+void ju_forget_other_threads(void);
 
 #endif

@@ -55,7 +55,7 @@ JU_API ju_status ju_register_batch(ju_batch *batch, ju_handle *handle);
 /* How functions reach the unwinders in this process. */
 enum {
     JU_ROUTE_LIBGCC = 1,        /* __register_frame with whole tables */
-    JU_ROUTE_ACCELERATOR = 2,   /* libgcc asks our table, through libjitunwind-accel */
+    JU_ROUTE_ACCELERATOR = 2,   /* libgcc asks our table: libjitunwind-accel or ju_accelerate */
     JU_ROUTE_LLVM = 4,          /* LLVM's libunwind */
     JU_ROUTE_NONGNU = 8,        /* nongnu libunwind's _U_dyn_register */
     JU_ROUTE_PRIVATE_COPY = 16, /* a further copy of libgcc, as under -static-libgcc */
@@ -63,7 +63,7 @@ enum {
 };
 
 /* The routes in use. It also looks for unwinder libraries loaded since the first
- * registration, which it then serves too. */
+ * registration, and gives them every live function. */
 JU_API unsigned ju_routes(void);
 
 /* Adds or withdraws an unwinder that only its own module can name. Calls are counted. */
@@ -72,25 +72,56 @@ JU_API ju_status ju_add_unwinder(ju_frame_registrar *add, ju_frame_registrar *re
                                  void (*find_fde)(void));
 JU_API void ju_retire_unwinder(ju_frame_registrar *add);
 
+/* Makes libgcc_s ask our table for FDEs from now on, as it does under libjitunwind-accel, so that
+ * it is given no more tables. This is for a JIT that is loaded with dlopen and cannot choose its
+ * link order. The module that holds this library then stays loaded. On failure nothing changes. */
+JU_API ju_status ju_accelerate(void);
+
 /* Under -static-libgcc a module throws with a hidden unwinder of its own, so each file that
  * includes this header hands over the one it is linked with. Define JU_NO_HANDOVER to leave that
- * out, as a file must that reaches us only through dlopen. */
+ * out, as a file must that reaches us only through dlopen. Only the code below calls these two. */
+typedef struct ju_linked_unwinder {
+    void (*functions[13])(void);
+} ju_linked_unwinder;
+
+JU_API void ju_hand_over_unwinder(const ju_linked_unwinder *unwinder);
+JU_API void ju_take_back_unwinder(const ju_linked_unwinder *unwinder, bool is_unloading);
+
 #if defined(__GNUC__) && !defined(JU_NO_HANDOVER)
-void ju_linked_register_frame(void *table) __asm__("__register_frame");
-void ju_linked_deregister_frame(void *table) __asm__("__deregister_frame");
-void ju_linked_find_fde(void) __asm__("_Unwind_Find_FDE");
+/* LLVM's libunwind lacks the two that are weak. */
+#define JU_LINKED_FUNCTIONS(STRONG, WEAK)                                                          \
+    STRONG(__register_frame)                                                                       \
+    STRONG(__deregister_frame)                                                                     \
+    STRONG(_Unwind_Find_FDE) WEAK(__register_frame_info) WEAK(__deregister_frame_info)             \
+        STRONG(_Unwind_GetCFA) STRONG(_Unwind_GetIPInfo) STRONG(_Unwind_GetGR)                     \
+            STRONG(_Unwind_SetGR) STRONG(_Unwind_SetIP) STRONG(_Unwind_Resume)                     \
+                STRONG(_Unwind_ForcedUnwind) STRONG(_Unwind_Backtrace)
+#define JU_DECLARE_LINKED(name) void ju_linked##name(void) __asm__(#name);
+#define JU_DECLARE_WEAK_LINKED(name) __attribute__((weak)) JU_DECLARE_LINKED(name)
+#define JU_NAME_LINKED(name) ju_linked##name,
+
+JU_LINKED_FUNCTIONS(JU_DECLARE_LINKED, JU_DECLARE_WEAK_LINKED)
 int ju_linked_cxa_atexit(void (*function)(void *), void *argument,
                          void *module) __asm__("__cxa_atexit");
 extern void *ju_linked_module __asm__("__dso_handle") __attribute__((visibility("hidden")));
 
-static void ju_take_back_unwinder(void *unused) {
-    (void)unused;
-    ju_retire_unwinder(ju_linked_register_frame);
+static const ju_linked_unwinder ju_unwinder_of_file = {
+    {JU_LINKED_FUNCTIONS(JU_NAME_LINKED, JU_NAME_LINKED)}};
+static bool ju_file_is_unloading;
+
+/* dlclose runs this before the function below, and exit runs it after. */
+__attribute__((destructor)) static void ju_note_unloading(void) {
+    ju_file_is_unloading = true;
 }
 
-__attribute__((constructor(101))) static void ju_hand_over_unwinder(void) {
-    ju_add_unwinder(ju_linked_register_frame, ju_linked_deregister_frame, ju_linked_find_fde);
-    ju_linked_cxa_atexit(ju_take_back_unwinder, NULL, &ju_linked_module);
+static void ju_end_handover(void *unused) {
+    (void)unused;
+    ju_take_back_unwinder(&ju_unwinder_of_file, ju_file_is_unloading);
+}
+
+__attribute__((constructor(101))) static void ju_begin_handover(void) {
+    ju_hand_over_unwinder(&ju_unwinder_of_file);
+    ju_linked_cxa_atexit(ju_end_handover, NULL, &ju_linked_module);
 }
 #endif
 

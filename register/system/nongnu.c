@@ -5,7 +5,6 @@
 #include "base/dwarf_constants.h"
 #include "base/pool.h"
 #include "jitinfo/shape.h"
-#include "os/loader.h"
 
 #include <stdalign.h>
 #include <stdio.h>
@@ -52,36 +51,43 @@ static struct {
     ju_writer frames;
 } nongnu;
 
-static void *nongnu_symbol(void *library, const char *prefix, const char *cpu, const char *name) {
+static void *nongnu_symbol(const ju_module *module, const char *prefix, const char *cpu,
+                           const char *name) {
     char symbol[64];
     (void)snprintf(symbol, sizeof symbol, "%s%s_%s", prefix, cpu, name);
-    return library ? dlsym(library, symbol) : NULL;
+    return ju_module_symbol(module, symbol);
 }
 
-static ju_nongnu_cache nongnu_cache(void *library, const char *prefix, const char *cpu) {
+static ju_nongnu_cache nongnu_cache(const ju_module *module, const char *prefix, const char *cpu) {
     return (ju_nongnu_cache){
-        (void (*)(void *, uintptr_t, uintptr_t))nongnu_symbol(library, "_U", cpu, "flush_cache"),
-        (void *const *)nongnu_symbol(library, prefix, cpu, "local_addr_space")};
+        (void (*)(void *, uintptr_t, uintptr_t))nongnu_symbol(module, "_U", cpu, "flush_cache"),
+        (void *const *)nongnu_symbol(module, prefix, cpu, "local_addr_space")};
 }
 
-ju_nongnu_library ju_find_nongnu(void) {
+bool ju_read_nongnu_module(const ju_module *module, ju_nongnu_library *library) {
     static const char *const cpus[] = {"x86_64", "aarch64", "x86", "ppc64", "riscv"};
-    /* The handles are kept: entries stay on its list. */
-    void *library = ju_open_library("libunwind.so.8", RTLD_NOW | RTLD_NOLOAD);
+    const char *soname = ju_module_soname(module);
+    if (!soname || strncmp(soname, "libunwind", strlen("libunwind")) != 0)
+        return false;
     for (size_t i = 0; i < JU_COUNT(cpus); i++) {
-        void *describe = nongnu_symbol(library, "_UL", cpus[i], "get_proc_info_by_ip");
-        if (!describe)
-            continue;
         char generic[32];
         (void)snprintf(generic, sizeof generic, "libunwind-%s.so.8", cpus[i]);
-        return (ju_nongnu_library){
-            (void (*)(ju_nongnu_entry *))dlsym(library, "_U_dyn_register"),
-            (void (*)(ju_nongnu_entry *))dlsym(library, "_U_dyn_cancel"),
-            (int (*)(void *, uintptr_t, uintptr_t *, void *))describe,
-            {nongnu_cache(library, "_UL", cpus[i]),
-             nongnu_cache(ju_open_library(generic, RTLD_NOW | RTLD_NOLOAD), "_U", cpus[i])}};
+        if (!strcmp(soname, generic)) {
+            library->caches[1] = nongnu_cache(module, "_U", cpus[i]);
+            if (!module->is_permanent)
+                ju_place_module(module->start, &library->generic_place);
+        }
+        void *describe = nongnu_symbol(module, "_UL", cpus[i], "get_proc_info_by_ip");
+        if (describe && !library->describe && !strcmp(soname, JU_NONGNU_SONAME)) {
+            library->add = (void (*)(ju_nongnu_entry *))ju_module_symbol(module, "_U_dyn_register");
+            library->cancel =
+                (void (*)(ju_nongnu_entry *))ju_module_symbol(module, "_U_dyn_cancel");
+            library->describe = (int (*)(void *, uintptr_t, uintptr_t *, void *))describe;
+            library->caches[0] = nongnu_cache(module, "_UL", cpus[i]);
+            return true;
+        }
     }
-    return (ju_nongnu_library){0};
+    return false;
 }
 
 /* Each word holds its own position, so the handler that it reports tells where the union is. */
@@ -188,6 +194,9 @@ void ju_nongnu_remove(ju_nongnu_entry *entry) {
     uintptr_t end = JU_LOAD(entry->end);
     JU_STORE(entry->start, UINTPTR_MAX);
     JU_STORE(entry->end, 0);
+    const ju_module_place *generic = &nongnu.library.generic_place;
+    if (generic->start && !ju_is_still_there(generic))
+        nongnu.library.caches[1] = (ju_nongnu_cache){0};
     for (size_t i = 0; i < JU_COUNT(nongnu.library.caches); i++) {
         const ju_nongnu_cache *cache = &nongnu.library.caches[i];
         if (cache->flush && cache->space)
@@ -199,6 +208,12 @@ void ju_nongnu_remove(ju_nongnu_entry *entry) {
     *(nongnu.retired_count++ ? &nongnu.newest_retired->next_retired : &nongnu.oldest_retired) =
         entry;
     nongnu.newest_retired = entry;
+}
+
+void ju_lose_nongnu(void) {
+    nongnu.library = (ju_nongnu_library){0};
+    nongnu.oldest_retired = NULL;
+    nongnu.retired_count = 0;
 }
 
 void ju_forget_nongnu(void) {

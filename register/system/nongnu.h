@@ -3,9 +3,11 @@
 #ifndef JU_REGISTER_SYSTEM_NONGNU_H
 #define JU_REGISTER_SYSTEM_NONGNU_H
 
-#include "base/compiler.h"
+#include "elf/module.h"
 
 #include <stdbool.h>
+
+#define JU_NONGNU_SONAME "libunwind.so.8"
 
 typedef struct ju_nongnu_entry ju_nongnu_entry;
 
@@ -18,13 +20,14 @@ typedef struct ju_nongnu_library {
     void (*add)(ju_nongnu_entry *entry);
     void (*cancel)(ju_nongnu_entry *entry);
     int (*describe)(void *space, uintptr_t pc, uintptr_t *procedure, void *unused);
-    ju_nongnu_cache caches[2]; /* its own, and that of libunwind-<cpu>.so.8 if loaded */
+    ju_nongnu_cache caches[2];     /* its own, and that of libunwind-<cpu>.so.8 if loaded */
+    ju_module_place generic_place; /* of that library, if it can be unloaded */
 } ju_nongnu_library;
 
-/* Zero if it is not loaded. Takes the dynamic loader's lock. */
-ju_nongnu_library ju_find_nongnu(void);
+/* Adds to `*library` what the module has of it. Returns whether this is libunwind.so.8 itself. */
+bool ju_read_nongnu_module(const ju_module *module, ju_nongnu_library *library);
 
-/* Whether it is there and can be served. */
+/* Whether it is there and can be given tables. */
 bool ju_start_nongnu(const ju_nongnu_library *library);
 
 /* Gives it a copy of a terminated table whose FDEs ascend from `start`, have absolute addresses and
@@ -33,6 +36,9 @@ ju_nongnu_entry *ju_nongnu_add(const uint8_t *table, uintptr_t start, uintptr_t 
 
 /* Needs no memory. */
 void ju_nongnu_remove(ju_nongnu_entry *entry);
+
+/* Forgets the library, which has been unloaded. */
+void ju_lose_nongnu(void);
 
 /* Takes removed entries off its list, before the pool is released. */
 void ju_forget_nongnu(void);

@@ -22,8 +22,7 @@ static uintptr_t trial_address(size_t range) {
 }
 
 /* `count` is 1 or 2. */
-static void add_trial_table(const ju_unwinder_calls *calls, trial_table *table, uintptr_t start,
-                            size_t count) {
+static void write_trial_table(trial_table *table, uintptr_t start, size_t count) {
     ju_writer out = {.bytes = table->bytes, .capacity = sizeof table->bytes};
     ju_fde frame = {.section.bytes = table->bytes,
                     .size = TRIAL_SIZE,
@@ -38,6 +37,11 @@ static void add_trial_table(const ju_unwinder_calls *calls, trial_table *table, 
         ju_put_fde(&out, &frame, 0, DW_EH_PE_absptr, 0);
     }
     ju_put_uint(&out, 0, 4);
+}
+
+static void add_trial_table(const ju_unwinder_calls *calls, trial_table *table, uintptr_t start,
+                            size_t count) {
+    write_trial_table(table, start, count);
     calls->add(table->first_fde);
 }
 
@@ -52,6 +56,17 @@ static bool finds_last_byte(const ju_unwinder_calls *adder, const ju_unwinder_ca
 
 bool ju_unwinders_share_frames(const ju_unwinder_calls *known, const ju_unwinder_calls *other) {
     return finds_last_byte(known, other, trial_address(0), 1);
+}
+
+bool ju_unwinder_takes_objects(const ju_unwinder_calls *calls) {
+    if (!calls->add_with_object || !calls->remove_with_object)
+        return false;
+    trial_table table;
+    ju_libgcc_object object;
+    write_trial_table(&table, trial_address(0), 1);
+    calls->add_with_object(table.first_fde, &object);
+    bool found = ju_unwinder_finds(calls, trial_address(0));
+    return calls->remove_with_object(table.first_fde) == &object && found;
 }
 
 bool ju_unwinder_takes_tables(const ju_unwinder_calls *calls) {

@@ -7,23 +7,30 @@
 #include "jitunwind/status.h"
 
 /* Gives the batch to every unwinder that needs it and lacks it. On failure some may have it. */
-ju_status ju_serve_batch(uint32_t first);
+ju_status ju_give_batch(uint32_t first);
 
-/* Needs no memory. */
-void ju_unserve_batch(uint32_t first);
+/* Takes the batch back from all unwinders. It needs no memory. */
+void ju_take_back_batch(uint32_t first);
 
-/* Serves the batch at `distance` from where its records still are, or fails and changes nothing. */
-ju_status ju_shift_served_batch(uint32_t first, uintptr_t distance);
+/* Gives the batch again at `distance` from where its records still are, or fails and changes
+ * nothing. */
+ju_status ju_shift_given_batch(uint32_t first, uintptr_t distance);
 
 /* Catches up after an unwinder has joined. What fails is tried again at the next registration. */
-ju_status ju_serve_all_batches(bool unwinder_joined);
+ju_status ju_give_all_batches(bool unwinder_joined);
+
+/* The unwinder with this number is leaving, and can still be called. */
+void ju_take_back_all_tables(unsigned number);
 
 /* These unwinders, a bit for each, must not be called again. They may still read what they have, so
  * that is never freed. */
 void ju_abandon_unwinders(uint64_t unwinders);
 
-/* The same for all of them, for good. */
-void ju_stop_serving(void);
+/* Forgets the libraries that have been unloaded. */
+void ju_drop_unloaded_unwinders(void);
+
+/* Abandons all unwinders, for good. */
+void ju_stop_giving_tables(void);
 
 /* Frees scratch memory. False if an abandoned unwinder still refers to the pool. */
 bool ju_forget_system_tables(void);

@@ -34,7 +34,7 @@ static void a_modules_functions_and_padding_are_one_span(void **state) {
         assert_true(ju_lookup_next((uintptr_t)code, &function));
         assert_string_equal(function.name, names[i]);
         const void *(*volatile find)(void *, void **) =
-            (const void *(*)(void *, void **))ju_linked_find_fde;
+            (const void *(*)(void *, void **))ju_linked_Unwind_Find_FDE;
         for (void *bases[3]; (uintptr_t)code < function.start; code++)
             assert_true((ju_routes() & JU_ROUTE_ACCELERATOR) || find(code, bases));
         code += function.size;

@@ -1,6 +1,7 @@
 /* What is taken to be the running thread's stack, and so is read without asking the kernel. */
 #include "os/stack.h"
 #include "tests/unwind/walks.h"
+#include "unwind/walk.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -16,7 +17,7 @@ static void *run_thread(const pthread_attr_t *attributes, void *(*run)(void *), 
 }
 
 static bool knows_own_stack(void) {
-    return ju_stack_top_above((uintptr_t)__builtin_frame_address(0));
+    return ju_stack_top_above((uintptr_t)__builtin_frame_address(0), true);
 }
 
 static void *ask_in_child(void *answer) {
@@ -41,10 +42,10 @@ static void *tell_neighbour_apart(void *neighbour) {
         ju_attach_fibre(NULL, NULL, neighbour, NEIGHBOUR, &fibre))
         return NULL;
     ju_thread *own = ju_switch_thread(fibre);
-    bool confused = ju_stack_top_above((uintptr_t)neighbour);
+    bool confused = ju_find_stack_top(NULL, (uintptr_t)neighbour);
     ju_switch_thread(own);
     ju_detach_thread(fibre);
-    confused |= ju_stack_top_above((uintptr_t)neighbour) != 0;
+    confused |= ju_find_stack_top(NULL, (uintptr_t)neighbour) != 0;
     return !confused && knows_own_stack() ? neighbour : NULL;
 }
 

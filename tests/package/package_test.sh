@@ -148,9 +148,9 @@ builds_with_only_a_c_compiler() {
 
 exports_only_its_interface() {
     local core=$prefix/$LIBDIR/libjitunwind.so
-    expect "core needs" "$(needed "$core" | grep -v '^ld-' | sort | xargs)" "libc.so.6 libgcc_s.so.1"
+    expect "core needs" "$(needed "$core" | grep -v '^ld-' | sort | xargs)" libc.so.6
     expect "foreign names in the archive" "$(nm -g --defined-only "${core%.so}.a" |
-        awk 'NF == 3 && $3 !~ /^(ju_|__jit_debug_|DW\.ref\.)/ { print $3 }')" ""
+        awk 'NF == 3 && $3 !~ /^(ju_|__jit_debug_|DW\.ref\.|_\.stapsdt\.)/ { print $3 }')" ""
 
     gcc -E -P -I"$prefix/include" "$prefix/include/jitunwind/jitunwind.h" | tr '\n' ' ' |
         grep -oP 'visibility\("default"\)[^;]*?\b\Kju_\w+(?=\()' | sort -u >declared

@@ -2,9 +2,12 @@
 #ifndef TESTS_REGISTER_CASES_H
 #define TESTS_REGISTER_CASES_H
 
-#include "register/system/unwinders.h"
+#include "register/accel.h"
 #include "tests/jitinfo/ranges.h"
 #include "tests/register/thrower.h"
+
+void __register_frame(void *table);
+void __deregister_frame(void *table);
 
 /* Each test begins with these empty, and must remove what it registers. */
 extern gen_arena arena;
@@ -20,7 +23,7 @@ int run_foreign_cases(void);
 /* The start that the linked _Unwind_Find_FDE gives for an address, or 0. */
 static inline uintptr_t system_start_of(uintptr_t address) {
     ju_fde_bases bases;
-    ju_fde_finder *volatile find = (ju_fde_finder *)ju_linked_find_fde;
+    ju_fde_finder *volatile find = (ju_fde_finder *)ju_linked_Unwind_Find_FDE;
     return find(ju_pointer(address), &bases) ? (uintptr_t)bases.function : 0;
 }
 

@@ -45,8 +45,9 @@ static uint8_t eh_frame[4096];
 static size_t eh_frame_size;
 
 static bool system_finds(size_t offset) {
-    return ju_unwinder_finds(&(ju_unwinder_calls){.find = (ju_fde_finder *)ju_linked_find_fde},
-                             (uintptr_t)code + offset);
+    return ju_unwinder_finds(
+        &(ju_unwinder_calls){.find = (ju_fde_finder *)ju_linked_Unwind_Find_FDE},
+        (uintptr_t)code + offset);
 }
 
 static void assert_present(size_t offset, bool present) {
@@ -145,11 +146,11 @@ static void import_a_table(void) {
 }
 
 static void take_a_foreign_table(void) {
-    bool taken = ju_accel_take(eh_frame, ju_linked_register_frame);
+    bool taken = ju_accel_take(eh_frame, NULL, &(ju_unwinder_calls){0});
     assert_true(taken || heap.refused);
     for (size_t i = 0; i < MEMBERS; i++)
         assert_int_equal(owner_of((uintptr_t)code + member_at(i)) != 0, taken);
-    assert_int_equal(ju_accel_drop(eh_frame), taken);
+    assert_int_equal(ju_accel_drop(eh_frame, &(ju_libgcc_object *){NULL}), taken);
 }
 
 static void register_for_a_debugger(void) {

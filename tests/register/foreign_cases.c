@@ -46,16 +46,16 @@ static gen_function place_caller(void) {
 /* An accelerator that libgcc does not consult must leave the table to the real unwinder. */
 static void check_foreign(gen_function function, void *fde) {
     uintptr_t start = (uintptr_t)function.code;
-    ju_linked_register_frame(fde);
+    __register_frame(fde);
     assert_int_equal(system_start_of(start + function.size - 1), start);
     ju_fde_bases bases;
-    ju_fde_finder *volatile find = (ju_fde_finder *)ju_linked_find_fde;
+    ju_fde_finder *volatile find = (ju_fde_finder *)ju_linked_Unwind_Find_FDE;
     assert_ptr_equal(find(function.code, &bases), fde);
     assert_true(throw_crosses(function, 0));
     assert_int_equal(owner_of(start) != 0, (ju_routes() & JU_ROUTE_ACCELERATOR) != 0);
     if (owner_of(start))
         assert_status(ju_deregister(owner_of(start)), JU_ERR_ARGUMENT);
-    ju_linked_deregister_frame(fde);
+    __deregister_frame(fde);
     assert_int_equal(system_start_of(start), 0);
     assert_int_equal(owner_of(start), 0);
 }
@@ -77,11 +77,11 @@ TEST(a_table_that_is_registered_twice_lasts_until_it_is_removed_twice) {
     gen_function function = place_caller();
     void *fde =
         write_relative_table(gen_arena_take(&arena, TABLE_ROOM), function.code, function.size);
-    ju_linked_register_frame(fde);
-    ju_linked_register_frame(fde);
-    ju_linked_deregister_frame(fde);
+    __register_frame(fde);
+    __register_frame(fde);
+    __deregister_frame(fde);
     assert_true(throw_crosses(function, 0));
-    ju_linked_deregister_frame(fde);
+    __deregister_frame(fde);
     assert_int_equal(system_start_of((uintptr_t)function.code), 0);
 }
 
@@ -90,16 +90,16 @@ TEST(our_function_lives_inside_one_fde_over_a_code_cache) {
     void *fde = write_relative_table(gen_arena_take(&arena, TABLE_ROOM), theirs.code, CACHE_SIZE);
     for (int cache_first = 0; cache_first < 2; cache_first++) {
         if (cache_first)
-            ju_linked_register_frame(fde);
+            __register_frame(fde);
         gen_function ours = gen_caller(&arena, "inside", 512);
         if (!cache_first)
-            ju_linked_register_frame(fde);
+            __register_frame(fde);
         assert_true(throw_crosses(ours, 0));
         assert_true(throw_crosses(theirs, 0));
         assert_int_equal(owner_of((uintptr_t)ours.code), ours.handle);
         assert_ok(ju_deregister(ours.handle));
         assert_int_equal(system_start_of((uintptr_t)ours.code), (uintptr_t)theirs.code);
-        ju_linked_deregister_frame(fde);
+        __deregister_frame(fde);
         assert_int_equal(system_start_of((uintptr_t)theirs.code), 0);
     }
 }
@@ -115,7 +115,7 @@ int run_foreign_cases(void) {
     };
     unsigned routes = ju_routes();
     /* These two never see another JIT's tables, with or without us. */
-    if (!dlsym(RTLD_DEFAULT, "ju_accelerator_state") ||
+    if (!dlsym(RTLD_DEFAULT, JU_ACCELERATOR_MARK) ||
         (routes & (JU_ROUTE_NONGNU | JU_ROUTE_PRIVATE_COPY)))
         return 0;
     return cmocka_run_group_tests(loaded, NULL, NULL) +

@@ -39,7 +39,7 @@ static void add_piece(piece *p, bool bare) {
             ju_batch_add(batch, g->builder, NULL, ju_pointer(start), size);
     }
     if (bare)
-        ju_linked_register_frame(table_of(p));
+        __register_frame(table_of(p));
     assert_ok(ju_register_batch(batch, &p->handle));
     ju_batch_free(batch);
     expect(p, true);
@@ -48,7 +48,7 @@ static void add_piece(piece *p, bool bare) {
 static void remove_piece(piece *p) {
     expect(p, false);
     if (p->bare)
-        ju_linked_deregister_frame(table_of(p));
+        __deregister_frame(table_of(p));
     ju_encoder_free(p->bare);
     assert_ok(ju_deregister(p->handle));
     *p = (piece){0};

@@ -118,7 +118,13 @@ TEST(the_routes_are_reported_and_reach_code_that_came_first) {
 
     const char *thrower = getenv("JU_TEST_THROWER");
     Dl_info module;
-    if (thrower && dladdr(dlsym(RTLD_DEFAULT, "_Unwind_RaiseException"), &module))
+    /* The accelerator defines this too, so the thrower is then the library that it passes on to. */
+    void *raise = dlsym(RTLD_DEFAULT, "_Unwind_RaiseException");
+    if (dladdr(raise, &module) && strstr(module.dli_fname, "libjitunwind-accel"))
+        raise = ju_accel_next(
+            &(ju_next_function){.name = "_Unwind_RaiseException", .library = "libgcc_s"},
+            JU_IF_LOADED);
+    if (thrower && dladdr(raise, &module))
         thrower = strstr(module.dli_fname, thrower) ? NULL : module.dli_fname;
     if (thrower)
         fail_msg("the wrong library throws: %s", thrower);

@@ -45,26 +45,28 @@ static void run_interrupted(void *(*work)(void *), void (*handler)(int, siginfo_
 /* ---- Entries that check themselves, in a cache too small for them. ---- */
 
 static ju_cache_entry few_entries[JU_FIRST_CACHE_SIZE];
-static ju_full_rule few_full_rules[JU_FIRST_CACHE_SIZE];
-static ju_rule_cache small_cache = JU_RULE_CACHE(few_entries, few_full_rules, JU_FIRST_CACHE_SIZE);
+static ju_cache_extension few_extensions[JU_FIRST_CACHE_SIZE];
+static ju_rule_cache small_cache = JU_RULE_CACHE(few_entries, few_extensions, JU_FIRST_CACHE_SIZE);
 static atomic_uint hits;
 
 static JU_UNCHECKED_READS void put_and_read(gen_random *random) {
     enum { KEYS = 2 * JU_FIRST_CACHE_SIZE };
     int32_t key = 1 + (int32_t)gen_random_below(random, KEYS);
     uint32_t epoch = ju_cache_epoch(&small_cache);
-    ju_known_code code;
+    ju_cached_rule code;
     ju_full_rule full;
-    if (ju_cache_read(&small_cache, ju_cache_guess(&small_cache, (uint64_t)key), (uint64_t)key,
-                      epoch, &code, &full)) {
-        EXPECT(code.rule.cfa_offset == key && code.stamp == epoch);
-        EXPECT(full.clause_mask == epoch && full.saves[JU_MOST_SAVES - 1] == key);
+    ju_handler_data handlers;
+    if (ju_cache_read(&small_cache, ju_cache_candidate(&small_cache, (uint64_t)key), (uint64_t)key,
+                      epoch, &(ju_loaded_modules){{0}}, &code, &full, &handlers)) {
+        EXPECT(code.rule.cfa_offset == key && full.saves[JU_MOST_SAVES - 1] == key);
+        EXPECT(handlers.code_start == epoch);
         JU_STORE(hits, JU_LOAD(hits) + 1);
         return;
     }
-    code = (ju_known_code){&ju_unchanging, epoch, {.cfa_offset = key, .save_count = JU_MOST_SAVES}};
-    full = (ju_full_rule){.clause_mask = epoch, .saves[JU_MOST_SAVES - 1] = key};
-    ju_cache_put(&small_cache, (uint64_t)key, epoch, &code, &full);
+    code = (ju_cached_rule){&ju_no_record, 0, {.cfa_offset = key, .save_count = JU_MOST_SAVES}};
+    full = (ju_full_rule){.saves[JU_MOST_SAVES - 1] = key};
+    handlers = (ju_handler_data){.code_start = epoch};
+    ju_cache_put(&small_cache, (uint64_t)key, epoch, &code, &full, &handlers);
 }
 
 static void put_from_handler(int signal, siginfo_t *info, void *context) {

@@ -135,7 +135,7 @@ static void list_files_from_loader(core_file *core, const char *program) {
     uint64_t link =
         ju_remote_word(remote, ju_remote_word(remote, entry + word, &status) + word, &status);
     ju_cycle_watch watch = {0};
-    for (size_t i = 0; link && i < JU_MAX_REMOTE_MODULES && !ju_comes_round(&watch, link); i++) {
+    for (size_t i = 0; link && i < JU_MAX_REMOTE_MODULES && !ju_closes_cycle(&watch, link); i++) {
         const char *path = read_path(core, ju_remote_word(remote, link + word, &status));
         if (i && path && strchr(path, '/'))
             list_loaded_file(core, absolute_path(core, path),

@@ -71,7 +71,7 @@ static bool read_list(gdb_list *list, ju_remote *remote, uint64_t descriptor,
          entry = ju_remote_word(remote, entry, &status)) {
         uint64_t address = ju_remote_word(remote, entry + 2 * word, &status);
         uint64_t size = ju_remote_uint(remote, entry + 3 * word, sizeof size, &status);
-        if (ju_comes_round(&watch, entry) || !reading->entries_left)
+        if (ju_closes_cycle(&watch, entry) || !reading->entries_left)
             return false;
         reading->entries_left--;
         ju_writer_clear(&reading->bytes);

@@ -1,6 +1,6 @@
 /* What unwinding does to a thread's transition chain and abort state. `thread` may be NULL. */
-#ifndef JU_THROW_ABORT_H
-#define JU_THROW_ABORT_H
+#ifndef JU_THROW_GUARD_H
+#define JU_THROW_GUARD_H
 
 #include "unwind/thread.h"
 
@@ -8,8 +8,13 @@ static inline bool ju_handler_holds(const ju_clause *clause, uint32_t offset) {
     return clause->handler <= offset && offset < clause->handler_end;
 }
 
-/* Drops the guard and tells the runtime. */
-void ju_end_guard(ju_thread_state *thread);
+/* Drops the guard of a running finally, and tells the runtime that its abort can go ahead. */
+static inline void ju_end_guard(ju_thread_state *thread) {
+    const ju_runtime *runtime = thread->thread.runtime;
+    thread->guard.cfa = 0;
+    if (runtime && runtime->abort_ready)
+        runtime->abort_ready(runtime->context, &thread->thread);
+}
 
 /* The frames newer than stack address `limit` are gone. */
 static inline void ju_leave_frames(ju_thread_state *thread, uint64_t limit) {

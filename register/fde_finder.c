@@ -1,0 +1,52 @@
+/* _Unwind_Find_FDE, for libgcc and for anyone else who calls it. */
+#include "jitinfo/lookup.h"
+#include "register/accel.h"
+#include "register/true_fde.h"
+
+/* No code is here. A search for it is answered with the same address. */
+static const char probe;
+
+JU_INLINE const void *fde_of_record(const ju_record *record, uintptr_t pc, ju_fde_bases *bases) {
+    uint64_t id = JU_ACQUIRE(record->id);
+    uintptr_t start = JU_LOAD(record->start);
+    const uint8_t *fde = JU_LOAD(record->fde);
+    bool is_foreign = JU_LOAD(record->flags) & JU_RECORD_FOREIGN;
+    if (JU_UNLIKELY(pc - start >= JU_LOAD(record->size) || !ju_id_is_live(id) ||
+                    !ju_record_still_is(record, id)))
+        return NULL;
+    *bases = (ju_fde_bases){.function = ju_pointer(start)};
+    return JU_LIKELY(is_foreign) ? fde : ju_true_fde(record, id);
+}
+
+/* libgcc up to 12 would take a lock for this, which a forked child may find held for ever. */
+static const void *fde_of_module(uintptr_t pc, ju_fde_bases *bases) {
+    ju_module module;
+    ju_fde fde;
+    if (ju_find_module(pc, &module) || ju_find_module_fde(&module, pc, &fde))
+        return NULL;
+    *bases = (ju_fde_bases){.function = ju_pointer(fde.start)};
+    return (const uint8_t *)fde.section.bytes + fde.record.offset;
+}
+
+static JU_NOINLINE const void *find_fde_slowly(void *pc, ju_fde_bases *bases,
+                                               ju_fde_finder *fallback) {
+    ju_function function;
+    const void *fde = pc == &probe ? pc : NULL;
+    if (!fde && ju_table_find((uintptr_t)pc, &function))
+        fde = fde_of_record(function.internal, (uintptr_t)pc, bases);
+    if (!fde)
+        fde = fde_of_module((uintptr_t)pc, bases);
+    return fde ? fde : fallback(pc, bases);
+}
+
+const void *ju_accel_find(void *pc, ju_fde_bases *bases, ju_fde_finder *fallback) {
+    const ju_record *record;
+    const void *fde = JU_LIKELY(ju_table_guess((uintptr_t)pc, &record))
+                          ? fde_of_record(record, (uintptr_t)pc, bases)
+                          : NULL;
+    return JU_LIKELY(fde) ? fde : find_fde_slowly(pc, bases, fallback);
+}
+
+bool ju_finder_is_ours(ju_fde_finder *find) {
+    return find(ju_pointer((uintptr_t)&probe), &(ju_fde_bases){0}) == &probe;
+}

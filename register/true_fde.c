@@ -1,0 +1,234 @@
+/* Each record index has at most one current block, which the next function at that index takes
+ * over. A block is written only by the thread that has changed its stamp to STAMP_WRITING. Any
+ * other that needs it meanwhile, perhaps in a signal handler above the writer, makes itself a new
+ * one. */
+#include "register/true_fde.h"
+
+#include "jitinfo/shape.h"
+#include "os/file.h"
+
+#include <errno.h>
+
+typedef struct fde_block {
+    _Atomic uint32_t stamp; /* odd while it holds the FDE of the function with that serial number */
+    uint32_t size;          /* of `bytes` */
+    uint8_t bytes[];        /* the FDE, after its CIE unless that is the segment's */
+} fde_block;
+
+enum { STAMP_WRITING = 0, STAMP_UNUSED = 2, SEGMENT_SIZE = 1 << 16 };
+
+/* It is aligned only to a page, so each block's FDE finds the shared CIE by its own pointer. */
+typedef struct fde_segment {
+    struct fde_segment *older;
+    size_t size;
+    atomic_size_t used;
+    alignas(8) uint8_t cie[]; /* that of the function for which it was mapped */
+} fde_segment;
+
+/* The low bit of a slot says that the block has no CIE of its own. */
+enum { SHARES_CIE = 1, GROUP_BITS = 14, GROUP_SLOTS = 1 << GROUP_BITS };
+
+static _Atomic(atomic_uintptr_t *) slot_groups[JU_MAX_FUNCTIONS / GROUP_SLOTS];
+static _Atomic(fde_segment *) newest_segment;
+
+/* What a record says, copied while it was live. The bytes may be recycled at any time. */
+typedef struct wanted_fde {
+    const ju_record *record;
+    uint64_t id;
+    uintptr_t range[2]; /* as an FDE holds it: the start and the size */
+    const uint8_t *cie;
+    const uint8_t *fde;
+    size_t cie_size;
+    size_t fde_size;
+} wanted_fde;
+
+static uint32_t stamp_of(uint64_t id) {
+    return (uint32_t)(id >> JU_INDEX_BITS) << 1 | 1;
+}
+
+static void *map_keeping_errno(size_t size) {
+    int saved_errno = errno;
+    void *pages = ju_map_pages(size);
+    errno = saved_errno;
+    return pages;
+}
+
+static atomic_uintptr_t *slot_of(uint32_t index) {
+    _Atomic(atomic_uintptr_t *) *link = &slot_groups[index >> GROUP_BITS];
+    atomic_uintptr_t *group = JU_ACQUIRE(*link);
+    if (JU_UNLIKELY(!group)) {
+        atomic_uintptr_t *fresh = map_keeping_errno(GROUP_SLOTS * sizeof *fresh);
+        if (!fresh)
+            return NULL;
+        if (atomic_compare_exchange_strong(link, &group, fresh))
+            group = fresh;
+        else
+            ju_unmap_pages(fresh, GROUP_SLOTS * sizeof *fresh);
+    }
+    return &group[index % GROUP_SLOTS];
+}
+
+/* A function's fragments follow its first record in its batch. 0 if it is gone. */
+static JU_UNCHECKED_READS uint32_t own_index(const ju_record *record, uint64_t id) {
+    uint32_t index = ju_index_of(id);
+    while (index && ju_used_record(index) != record) {
+        const ju_record *earlier = ju_used_record(index);
+        index = *(const volatile uint32_t *)&earlier->next;
+        if (!ju_record_still_is(earlier, id))
+            return 0;
+    }
+    return index;
+}
+
+static JU_UNCHECKED_READS uint32_t word_at(const uint8_t *bytes) {
+    return *(const volatile uint32_t *)(const void *)bytes;
+}
+
+/* Returns whether the bytes were equal. Unlike memcpy and memcmp, it is hidden from sanitizers. */
+static JU_UNCHECKED_READS bool copy_or_compare(uint8_t *target, const uint8_t *source, size_t size,
+                                               bool copies) {
+    for (size_t i = 0; i < size; i += sizeof(uint32_t)) {
+        if (copies)
+            *(uint32_t *)(void *)(target + i) = word_at(source + i);
+        else if (word_at(target + i) != word_at(source + i))
+            return false;
+    }
+    return true;
+}
+
+static bool is_wanted_cie(const uint8_t *cie, const wanted_fde *wanted) {
+    return copy_or_compare(ju_pointer((uintptr_t)cie), wanted->cie, wanted->cie_size, false);
+}
+
+static bool measure_shape(wanted_fde *wanted) {
+    wanted->fde = JU_LOAD(wanted->record->fde);
+    if (!ju_record_still_is(wanted->record, wanted->id))
+        return false;
+    wanted->fde_size = sizeof(uint32_t) + word_at(wanted->fde);
+    wanted->cie_size = word_at(wanted->fde + JU_FDE_CIE_POINTER) - JU_FDE_CIE_POINTER;
+    wanted->cie = ju_pointer((uintptr_t)wanted->fde - wanted->cie_size);
+    return ju_record_still_is(wanted->record, wanted->id);
+}
+
+static uint8_t *fde_in(uintptr_t slot) {
+    fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+    return block->bytes + (slot & SHARES_CIE ? 0 : sizeof(uint32_t) + word_at(block->bytes));
+}
+
+static fde_segment *add_segment(const wanted_fde *wanted, size_t room) {
+    size_t used = sizeof(fde_segment) + ju_align_up(wanted->cie_size, 8);
+    size_t size = ju_align_up(used + room, SEGMENT_SIZE);
+    fde_segment *segment = map_keeping_errno(size);
+    if (!segment)
+        return NULL;
+    segment->size = size;
+    JU_STORE(segment->used, used);
+    copy_or_compare(segment->cie, wanted->cie, wanted->cie_size, true);
+    segment->older = JU_LOAD(newest_segment);
+    while (!atomic_compare_exchange_weak(&newest_segment, &segment->older, segment))
+        continue;
+    return segment;
+}
+
+/* Returns a slot's value for a block that is being written, or 0. A block that has been outgrown is
+ * never freed, so its successor is at least `least` bytes long. */
+static uintptr_t carve_block(const wanted_fde *wanted, size_t least) {
+    for (fde_segment *segment = JU_ACQUIRE(newest_segment);;) {
+        bool shares_cie = segment && !least && is_wanted_cie(segment->cie, wanted);
+        size_t size = wanted->fde_size + (shares_cie ? 0 : wanted->cie_size);
+        size = ju_align_up(size > least ? size : least, 8);
+        size_t room = sizeof(fde_block) + size;
+        size_t at = segment ? atomic_fetch_add(&segment->used, room) : 0;
+        if (segment && at + room <= segment->size) {
+            fde_block *block = ju_pointer((uintptr_t)segment + at);
+            block->size = (uint32_t)size;
+            uint32_t to_cie = (uint32_t)(block->bytes + JU_FDE_CIE_POINTER - segment->cie);
+            memcpy(block->bytes + JU_FDE_CIE_POINTER, &to_cie, sizeof to_cie);
+            return (uintptr_t)block | shares_cie;
+        }
+        if (!(segment = add_segment(wanted, room + wanted->cie_size)))
+            return 0;
+    }
+}
+
+static bool block_fits(uintptr_t slot, const wanted_fde *wanted) {
+    const fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+    if (!(slot & SHARES_CIE))
+        return wanted->cie_size + wanted->fde_size <= block->size;
+    const uint8_t *pointer = block->bytes + JU_FDE_CIE_POINTER;
+    return wanted->fde_size <= block->size && is_wanted_cie(pointer - word_at(pointer), wanted);
+}
+
+static bool fill_block(uintptr_t slot, const wanted_fde *wanted) {
+    fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+    uint8_t *fde = block->bytes;
+    if (slot & SHARES_CIE) {
+        copy_or_compare(fde, wanted->fde, sizeof(uint32_t), true);
+    } else {
+        copy_or_compare(fde, wanted->cie, wanted->cie_size + JU_FDE_START, true);
+        fde += wanted->cie_size;
+    }
+    copy_or_compare(fde + JU_FDE_START, wanted->fde + JU_FDE_START, wanted->fde_size - JU_FDE_START,
+                    true);
+    memcpy(fde + JU_FDE_START, wanted->range, sizeof wanted->range);
+    bool is_live = ju_record_still_is(wanted->record, wanted->id);
+    JU_RELEASE(block->stamp, is_live ? stamp_of(wanted->id) : STAMP_UNUSED);
+    return is_live;
+}
+
+/* The function is checked after the block has been claimed, so that a thread which is late for a
+ * function that has gone cannot spoil the FDE of the next one. */
+static bool claim_block(fde_block *block, uint32_t stamp, const wanted_fde *wanted) {
+    if (stamp == STAMP_WRITING ||
+        !atomic_compare_exchange_strong(&block->stamp, &stamp, STAMP_WRITING))
+        return false;
+    if (ju_record_still_is(wanted->record, wanted->id))
+        return true;
+    JU_RELEASE(block->stamp, stamp);
+    return false;
+}
+
+static JU_NOINLINE const uint8_t *make_true_fde(atomic_uintptr_t *place, uintptr_t slot,
+                                                uint32_t stamp, wanted_fde *wanted) {
+    if (!measure_shape(wanted))
+        return NULL;
+    fde_block *old = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+    bool fits = slot && block_fits(slot, wanted);
+    if (fits && claim_block(old, stamp, wanted))
+        return fill_block(slot, wanted) ? fde_in(slot) : NULL;
+    uintptr_t fresh = place ? carve_block(wanted, slot && !fits ? 2 * (size_t)old->size : 0) : 0;
+    if (!fresh)
+        return wanted->fde;
+    if (!fill_block(fresh, wanted))
+        return NULL;
+    JU_RELEASE(*place, fresh);
+    return fde_in(fresh);
+}
+
+const uint8_t *ju_true_fde(const ju_record *record, uint64_t id) {
+    uint32_t index = ju_index_of(id);
+    if (JU_UNLIKELY(ju_used_record(index) != record) && !(index = own_index(record, id)))
+        return NULL;
+    wanted_fde wanted = {record, id, {JU_LOAD(record->start), JU_LOAD(record->size)}, 0, 0, 0, 0};
+    atomic_uintptr_t *place = slot_of(index);
+    uintptr_t slot = place ? JU_ACQUIRE(*place) : 0;
+    const fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+    uint32_t stamp = slot ? JU_ACQUIRE(block->stamp) : STAMP_UNUSED;
+    if (JU_LIKELY(stamp == stamp_of(id))) {
+        uint8_t *fde = fde_in(slot);
+        if (JU_LIKELY(!memcmp(fde + JU_FDE_START, wanted.range, sizeof wanted.range)))
+            return fde;
+    }
+    return make_true_fde(place, slot, stamp, &wanted);
+}
+
+void ju_forget_true_fdes(void) {
+    for (size_t i = 0; i < JU_COUNT(slot_groups); i++)
+        if (JU_LOAD(slot_groups[i]))
+            ju_unmap_pages(atomic_exchange(&slot_groups[i], NULL), GROUP_SLOTS * sizeof(uintptr_t));
+    for (fde_segment *segment = atomic_exchange(&newest_segment, NULL); segment;) {
+        fde_segment *older = segment->older;
+        ju_unmap_pages(segment, segment->size);
+        segment = older;
+    }
+}

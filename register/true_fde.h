@@ -1,0 +1,17 @@
+/* FDEs that hold their function's own address. Functions of one frame shape share an FDE without
+ * one, which is all that we and libgcc need. Other callers of _Unwind_Find_FDE read the start from
+ * the FDE, so a true one is made when it is first asked for. */
+#ifndef JU_REGISTER_TRUE_FDE_H
+#define JU_REGISTER_TRUE_FDE_H
+
+#include "jitinfo/record.h"
+
+/* For the record that was live as `id`, or NULL if it is gone. The FDE lasts while the function is
+ * registered and stays where it is. Without memory this gives the shared one. It is lock-free and
+ * signal-safe. */
+const uint8_t *ju_true_fde(const ju_record *record, uint64_t id);
+
+/* Frees them all, when there are no records and no readers. */
+void ju_forget_true_fdes(void);
+
+#endif

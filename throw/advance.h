@@ -1,0 +1,87 @@
+/* Moving a pass along the stack, without stopping at frames that have nothing to do for it. */
+#ifndef JU_THROW_ADVANCE_H
+#define JU_THROW_ADVANCE_H
+
+#include "jitunwind/throw.h"
+#include "unwind/fast_step.h"
+
+#define JU_STOP_AT_EVERY_FRAME (~0U)
+
+JU_INLINE void ju_add_trace_frame(ju_trace *trace, ju_pc pc, ju_frame_kind kind,
+                                  ju_function_id function, uintptr_t generic_context) {
+    if (JU_UNLIKELY(trace->count == trace->capacity)) {
+        trace->truncated = true;
+        return;
+    }
+    ju_trace_frame *frame = &trace->frames[trace->count++];
+    frame->pc.address = pc.address;
+    frame->pc.is_return = pc.is_return;
+    frame->function = function;
+    frame->generic_context = generic_context;
+    frame->kind = kind;
+}
+
+/* Frames up to this CFA hold no transition record. A record that is stale, or lies on another
+ * stack, does not say where the next one is. */
+JU_INLINE uintptr_t ju_highest_plain_cfa(const ju_walk *walk) {
+    uint64_t next = walk->next_transition;
+    if (JU_LIKELY(!(next | walk->skipped_transition)))
+        return UINTPTR_MAX;
+    uint64_t sp = walk->registers.value[JU_HOST_SP];
+    return ju_stack_holds(walk->stack, next) && ju_stack_holds(walk->stack, sp) ? (uintptr_t)next
+                                                                                : 0;
+}
+
+/* The walk has a frame's registers and has not arrived yet. It arrives at the first frame from
+ * there whose rule has one of the `stop` flags, or earlier. Returns the flags of the frames passed,
+ * which are added to `trace` unless that is NULL. */
+JU_INLINE unsigned ju_advance(ju_walk *walk, unsigned stop, ju_trace *trace) {
+    enum { NOT_PLAIN = JU_STEP_NEEDS_WALK | JU_STEP_RELOADS };
+    unsigned passed = 0;
+    if (JU_LIKELY(walk->pc_is_return && ju_set_includes(&walk->known, &JU_HOST_CPU.callee_saved))) {
+        const ju_rule_cache *cache = &ju_local_cache;
+        uint32_t epoch = ju_cache_epoch(cache);
+        uintptr_t highest_cfa = ju_highest_plain_cfa(walk);
+        ju_fast_frame frame = ju_fast_frame_of(walk);
+        ju_cached_rule code;
+        for (ju_cache_entry *entry = ju_cache_candidate(cache, frame.pc);
+             JU_LIKELY(ju_cache_read(cache, entry, frame.pc, epoch, &walk->loaded_modules, &code,
+                                     &walk->full, NULL) &&
+                       !(code.rule.flags & NOT_PLAIN));
+             entry = ju_caller_candidate(cache, entry, frame.pc)) {
+            uintptr_t cfa = ju_fast_cfa(&frame, &code.rule);
+            uintptr_t pc = frame.pc;
+            if (JU_UNLIKELY(cfa > highest_cfa))
+                break;
+            if (stop == JU_STOP_AT_EVERY_FRAME || (code.rule.flags & stop)) {
+                walk->registers.pc = pc;
+                walk->registers.value[JU_HOST_SP] = frame.sp;
+                walk->code = code;
+                walk->cfa = cfa;
+                walk->status = JU_OK;
+                walk->showing = JU_SHOWING_REAL;
+                return passed;
+            }
+            if (JU_UNLIKELY(!ju_fast_step(&frame, &code.rule, cfa, walk)))
+                break;
+            ju_frame_kind kind = code.rule.flags & JU_STEP_KIND_MASK;
+            if (trace)
+                ju_add_trace_frame(trace, (ju_pc){pc, true}, kind,
+                                   kind == JU_FRAME_NATIVE ? 0 : code.identity, 0);
+            passed |= code.rule.flags;
+        }
+        walk->registers.pc = frame.pc;
+        walk->registers.value[JU_HOST_SP] = frame.sp;
+    }
+    ju_begin_walk(walk);
+    return passed;
+}
+
+/* Steps to the caller. After a fast step it sets `*must_advance`, and leaves the arrival to that.
+ */
+JU_INLINE ju_status ju_leave_frame(ju_walk *walk, bool *must_advance) {
+    *must_advance = ju_leave_fast(walk);
+    return JU_LIKELY(*must_advance) ? JU_OK : ju_step_slowly(walk);
+}
+
+#endif

@@ -1,0 +1,87 @@
+/* Native frames, when the accelerator is unwinding an _Unwind_Exception. For the personality
+ * routines of gcc, libstdc++ and libc++abi, the cached site usually says what the routine would.
+ * Everything else is put to the routine itself, with the arguments that libgcc would give it. */
+#include "throw/call.h"
+#include "throw/context.h"
+#include "throw/cxx.h"
+#include "throw/guard.h"
+#include "throw/native.h"
+#include "unwind/resume.h"
+
+void ju_enter_native_pad(ju_walk *walk, uintptr_t pad, const void *native, intptr_t selector) {
+    ju_leave_frames(walk->thread, ju_walk_sp(walk));
+    walk->registers.value[JU_HOST_CPU.landing[0]] = (uintptr_t)native;
+    walk->registers.value[JU_HOST_CPU.landing[1]] = (uintptr_t)selector;
+    ju_jump_to_handler(walk, pad);
+}
+
+__attribute__((no_sanitize("undefined"))) static _Unwind_Reason_Code
+ask_personality(struct _Unwind_Exception *native, ju_walk *walk, _Unwind_Action actions) {
+    ju_handler_data handlers;
+    if (ju_find_handler_data(walk, &handlers) || !ju_routine_reads_our_contexts(walk, &handlers))
+        return JU_PASS_ON;
+    ju_context context;
+    struct _Unwind_Context *opened = ju_open_context(&context, walk);
+    ju_describe_context(&context, &handlers);
+    ju_personality_routine *routine =
+        (ju_personality_routine *)ju_live_pointer(handlers.personality);
+    _Unwind_Reason_Code code = routine(1, actions, native->exception_class, native, opened);
+    if (code == _URC_INSTALL_CONTEXT && (actions & _UA_CLEANUP_PHASE)) {
+        const uint64_t *values = walk->registers.value;
+        ju_enter_native_pad(walk, context.ip, ju_pointer(values[JU_HOST_CPU.landing[0]]),
+                            (intptr_t)values[JU_HOST_CPU.landing[1]]);
+    }
+    return code;
+}
+
+/* It leaves in the exception what the routine would, since the routine may be the one to finish. */
+static bool first_catch_takes(const ju_site *site, struct _Unwind_Exception *native) {
+    const void *type = ju_pointer(ju_live_pointer(
+        (ju_encoded_pointer){site->type, site->actions & JU_SITE_TYPE_IS_INDIRECT}));
+    void *object = ju_thrown_object(native);
+    if (type && !ju_cxx_catches(type, native, &object))
+        return false;
+    ju_cxx_header *header = ju_cxx_header_of(native);
+    header->selector = site->selector;
+    header->landing_pad = site->pad;
+    header->adjusted_object = object;
+    return true;
+}
+
+_Unwind_Reason_Code ju_search_native_frame(struct _Unwind_Exception *native, ju_walk *walk) {
+    const ju_site *site = ju_site_of(walk);
+    if (JU_LIKELY((site->actions & JU_SITE_BEGINS_WITH_CATCH) &&
+                  ju_is_thrown_by(native, site->routine))) {
+        if (first_catch_takes(site, native))
+            return _URC_HANDLER_FOUND;
+        if (!(site->actions & (JU_SITE_HAS_MORE | JU_SITE_OPAQUE)))
+            return _URC_CONTINUE_UNWIND;
+    }
+    return ask_personality(native, walk, _UA_SEARCH_PHASE);
+}
+
+_Unwind_Reason_Code ju_unwind_native_frame(const ju_dispatch *dispatch, ju_walk *walk,
+                                           bool is_handler) {
+    struct _Unwind_Exception *native = dispatch->exception.native;
+    const ju_site *site = ju_site_of(walk);
+    if (is_handler) {
+        if (dispatch->memo)
+            dispatch->memo->native = NULL;
+        /* A selector that is not positive is that of a specification, or means to terminate. */
+        const ju_cxx_header *header = ju_cxx_header_of(native);
+        if (ju_is_thrown_by(native, site->routine) && header->selector > 0 &&
+            !(site->actions & JU_SITE_OPAQUE))
+            ju_enter_native_pad(walk, site->pad, native, header->selector);
+        return ask_personality(native, walk, _UA_CLEANUP_PHASE | _UA_HANDLER_FRAME);
+    }
+    /* Phase one has found that no catch here matches. A forced unwind has no phase one. */
+    unsigned unsettled = JU_SITE_OPAQUE;
+    if (dispatch->is_forced)
+        unsettled |= JU_SITE_TESTS_TYPE | JU_SITE_CATCHES_ALL;
+    if (site->routine == JU_ROUTINE_OTHER || (site->actions & unsettled))
+        return ask_personality(native, walk,
+                               _UA_CLEANUP_PHASE | (dispatch->is_forced ? _UA_FORCE_UNWIND : 0));
+    if (site->actions & JU_SITE_CLEANS_UP)
+        ju_enter_native_pad(walk, site->pad, native, 0);
+    return _URC_CONTINUE_UNWIND;
+}

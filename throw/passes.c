@@ -1,0 +1,536 @@
+/* The two passes. Pass one finds the frame that catches, with the stack intact. Pass two runs the
+ * cleanups on the way there, and is left out if pass one met none.
+ *
+ * Each pass is written once and compiled twice: `is_native` is a constant that says the accelerator
+ * is unwinding an _Unwind_Exception rather than ju_throw its own. Such an exception goes by unwind
+ * rules alone, as it would in libgcc, so its walk shows no transition records. */
+#include "throw/passes.h"
+
+#include "throw/advance.h"
+#include "throw/clauses.h"
+#include "throw/context.h"
+#include "throw/guard.h"
+#include "throw/unwinder.h"
+
+typedef enum search_outcome {
+    SEARCH_GOES_ON,
+    SEARCH_CAUGHT,
+    SEARCH_NEEDS_CXX,    /* Only a real C++ exception can tell whether this frame catches. */
+    SEARCH_NEEDS_SYSTEM, /* Only the real unwinder can call this frame's personality routine. */
+    SEARCH_REFUSED,      /* That routine has reported an error. */
+    SEARCH_ENDED         /* The walk has, and `status` says why. */
+} search_outcome;
+
+typedef struct handler_search {
+    ju_dispatch *dispatch;
+    ju_trace *trace;
+    const ju_clause *clause; /* the clause that catches, if the frame is one of ours */
+    ju_clause_id from;       /* the first clause that applies in the next real frame */
+    ju_status status;
+    bool needs_pass_two;
+    bool ran_filter;
+} handler_search;
+
+/* Returns whether the walk has yet to arrive at its frame. */
+JU_INLINE bool start_at_origin(ju_walk *walk, const ju_origin *origin, bool is_native) {
+    if (!is_native && JU_UNLIKELY(origin->walk)) {
+        *walk = *origin->walk;
+        return false;
+    }
+    ju_give_call(walk, origin->caller, origin->caller->pc, origin->caller->value[JU_HOST_SP]);
+    /* A collector that runs in a filter updates registers where they are stored. */
+#define LOCATE_REGISTER(name, reg) walk->location[reg] = (uintptr_t)&origin->caller->value[reg];
+    JU_HOST_EACH_SAVED(LOCATE_REGISTER)
+#undef LOCATE_REGISTER
+    if (is_native)
+        walk->next_transition = 0;
+    return true;
+}
+
+static JU_NOINLINE void arrive_at_origin(ju_walk *walk, const ju_origin *origin, bool is_native) {
+    if (start_at_origin(walk, origin, is_native))
+        ju_begin_walk(walk);
+}
+
+static ju_status arrive_with_shadow(ju_walk *walk, const ju_origin *origin, bool is_native) {
+    arrive_at_origin(walk, origin, is_native);
+    return ju_find_shadow_level(walk, ju_walk_sp(walk));
+}
+
+JU_INLINE bool has_no_room(const ju_dispatch *dispatch, const ju_walk *walk) {
+    return dispatch->floor && dispatch->floor - 1 - (uintptr_t)walk->registers.value[JU_HOST_SP] <
+                                  JU_OVERFLOW_HEADROOM;
+}
+
+/* What libgcc keeps in private_2 to know the frame that catches. */
+JU_INLINE uintptr_t frame_identity(const ju_walk *walk) {
+    return (uintptr_t)ju_callee_cfa(walk) - !walk->pc_is_return;
+}
+
+/* ---- Pass one ---- */
+
+static JU_NOINLINE uintptr_t generic_context_of(ju_walk *walk) {
+    uint64_t value;
+    return ju_get_value((ju_cursor *)walk, JU_VALUE_GENERIC_CONTEXT, &value, NULL)
+               ? 0
+               : (uintptr_t)value;
+}
+
+JU_INLINE void add_to_trace(ju_trace *trace, ju_walk *walk) {
+    if (JU_LIKELY(walk->showing == JU_SHOWING_REAL))
+        ju_add_trace_frame(
+            trace, (ju_pc){(uintptr_t)walk->registers.pc, walk->pc_is_return}, ju_walk_kind(walk),
+            ju_walk_function(walk),
+            JU_UNLIKELY(walk->code.rule.flags & JU_STEP_VALUES) ? generic_context_of(walk) : 0);
+    else if (walk->showing == JU_SHOWING_INTERPRETER)
+        ju_add_trace_frame(trace, (ju_pc){walk->interpreter.offset, false}, JU_FRAME_INTERPRETER, 0,
+                           (uintptr_t)walk->interpreter.user_data);
+}
+
+static search_outcome search_interpreter_frame(handler_search *search, const ju_walk *walk) {
+    const ju_runtime *runtime = walk->runtime;
+    search->needs_pass_two = true;
+    if (!runtime->interpreter_catches || !runtime->interpreter_unwind ||
+        !runtime->interpreter_catches(runtime->context, &walk->interpreter,
+                                      &search->dispatch->exception))
+        return SEARCH_GOES_ON;
+    search->dispatch->target_interpreter_frame = walk->interpreter.frame;
+    return SEARCH_CAUGHT;
+}
+
+JU_INLINE search_outcome search_clauses(handler_search *search, ju_walk *walk, ju_clause_id from,
+                                        bool is_native) {
+    ju_dispatch *dispatch = search->dispatch;
+    ju_frame_clauses clauses;
+    ju_clauses_of_frame(&clauses, walk, from);
+    search->needs_pass_two |= (walk->code.rule.flags & JU_MARK_IN_PAD) != 0;
+    if (is_native && !ju_may_catch_native(&dispatch->exception, clauses.search.detail,
+                                          (uintptr_t)ju_walk_sp(walk))) {
+        search->needs_pass_two = true;
+        return SEARCH_GOES_ON;
+    }
+    for (const ju_clause *clause;
+         (clause = ju_next_candidate(&clauses, &dispatch->exception, &search->needs_pass_two));) {
+        if (JU_UNLIKELY(clause->kind == JU_CLAUSE_FILTER)) {
+            search->ran_filter = true;
+            if (!ju_filter_accepts(walk, clause, &dispatch->exception))
+                continue;
+        }
+        search->clause = clause;
+        dispatch->target_cfa = (uintptr_t)walk->cfa;
+        dispatch->target_clause = clause->id;
+        return SEARCH_CAUGHT;
+    }
+    return SEARCH_GOES_ON;
+}
+
+static search_outcome search_native_frame_for_throw(handler_search *search, ju_walk *walk) {
+    const ju_runtime *runtime = search->dispatch->exception.runtime;
+    unsigned actions = ju_actions_for_throw(walk);
+    search->needs_pass_two |=
+        (actions & (JU_SITE_CLEANS_UP | JU_SITE_CATCHES_ALL | JU_SITE_OPAQUE)) != 0;
+    if ((actions & (JU_SITE_TESTS_TYPE | JU_SITE_CATCHES_ALL | JU_SITE_OPAQUE)) && runtime &&
+        runtime->raise)
+        return SEARCH_NEEDS_CXX;
+    return actions & JU_SITE_CATCHES_ALL ? SEARCH_CAUGHT : SEARCH_GOES_ON;
+}
+
+/* The frame has rules and marks. */
+JU_INLINE search_outcome search_frame(handler_search *search, ju_walk *walk, ju_clause_id from,
+                                      bool is_native) {
+    struct _Unwind_Exception *native = search->dispatch->exception.native;
+    ju_routine routine = ju_site_of(walk)->routine;
+    if (routine == JU_ROUTINE_CLAUSES)
+        return search_clauses(search, walk, from, is_native);
+    if (JU_UNLIKELY(routine > JU_ROUTINE_CLAUSES)) {
+        search->needs_pass_two = true;
+        if (routine == JU_ROUTINE_HIDING_CALL)
+            search->from = ju_hidden_call_at(ju_walk_sp(walk))->next;
+        bool catches =
+            routine == JU_ROUTINE_FILTER_CALL && !(is_native && ju_is_rust_panic(native));
+        return catches ? SEARCH_CAUGHT : SEARCH_GOES_ON;
+    }
+    if (!is_native)
+        return from == JU_NO_CLAUSE ? SEARCH_GOES_ON : search_native_frame_for_throw(search, walk);
+    _Unwind_Reason_Code code = walk->code.rule.flags & JU_MARK_MAY_CATCH
+                                   ? ju_search_native_frame(native, walk)
+                                   : _URC_CONTINUE_UNWIND;
+    if (JU_LIKELY(code == _URC_HANDLER_FOUND))
+        return SEARCH_CAUGHT;
+    search->needs_pass_two |= (walk->code.rule.flags & JU_MARK_CLEANS_UP) != 0;
+    return code == _URC_CONTINUE_UNWIND ? SEARCH_GOES_ON
+           : code == JU_PASS_ON         ? SEARCH_NEEDS_SYSTEM
+                                        : SEARCH_REFUSED;
+}
+
+/* It leaves the walk at the frame that decided the outcome. */
+JU_INLINE search_outcome search_stack(handler_search *search, ju_walk *walk, bool must_advance,
+                                      bool is_native) {
+    ju_trace *trace = is_native ? NULL : search->trace;
+    unsigned stop = JU_MARK_MAY_CATCH | JU_STEP_UNEXAMINED | (trace ? JU_STEP_VALUES : 0);
+    do {
+        if (JU_LIKELY(must_advance) &&
+            (ju_advance(walk, search->from ? JU_STOP_AT_EVERY_FRAME : stop, trace) & JU_ALL_MARKS))
+            search->needs_pass_two = true;
+        if (trace)
+            add_to_trace(trace, walk);
+        search_outcome outcome = SEARCH_GOES_ON;
+        if (!is_native && JU_UNLIKELY(walk->showing)) {
+            if (walk->showing == JU_SHOWING_INTERPRETER && !has_no_room(search->dispatch, walk))
+                outcome = search_interpreter_frame(search, walk);
+        } else {
+            ju_clause_id from = search->from;
+            search->from = 0;
+            if (JU_LIKELY(!walk->status && ju_marks_of(walk)) &&
+                (is_native || !has_no_room(search->dispatch, walk)))
+                outcome = search_frame(search, walk, from, is_native);
+        }
+        if (outcome != SEARCH_GOES_ON)
+            return outcome;
+    } while ((search->status = ju_leave_frame(walk, &must_advance)) == JU_OK);
+    return SEARCH_ENDED;
+}
+
+/* ---- Pass two ---- */
+
+static _Unwind_Reason_Code take_over_from_unwinder(int version, _Unwind_Action actions,
+                                                   _Unwind_Exception_Class class,
+                                                   struct _Unwind_Exception *native,
+                                                   struct _Unwind_Context *context, void *unused);
+
+static void unwind_interpreter_frame(const ju_dispatch *dispatch, const ju_walk *walk) {
+    const ju_runtime *runtime = walk->runtime;
+    if (!runtime->interpreter_unwind)
+        return;
+    ju_leave_frames(walk->thread, ju_walk_sp(walk));
+    ju_cut_transitions(walk->thread, walk->transition.position);
+    runtime->interpreter_unwind(runtime->context, &walk->interpreter, &dispatch->exception,
+                                walk->interpreter.frame == dispatch->target_interpreter_frame);
+}
+
+/* The exception has come out of a filter, which so declines. */
+static JU_COLD _Noreturn void return_from_filter(ju_dispatch *dispatch, ju_walk *walk) {
+    if (dispatch->exception.native)
+        dispatch->exception = ju_describe_native(dispatch->exception.native, NULL);
+    ju_replace_dispatch(dispatch);
+    /* The first landing register is also where a function's result goes. */
+    ju_enter_native_pad(walk, (uintptr_t)walk->registers.pc, NULL, 0);
+}
+
+/* A pad's _Unwind_Resume starts pass two afresh, so the winner is not in the dispatch. */
+static void aim_at_own_clauses(ju_dispatch *dispatch, ju_walk *walk, bool is_handler) {
+    struct _Unwind_Exception *native = dispatch->exception.native;
+    const ju_detail *detail = JU_LOAD(walk->code.record->detail);
+    dispatch->exception = ju_describe_native(native, ju_runtime_of(detail));
+    ju_forget_declined_frames();
+    if (!is_handler || dispatch->target_cfa == walk->cfa)
+        return;
+    dispatch->target_cfa = (uintptr_t)walk->cfa;
+    if (!ju_recall_winner(&(ju_frame_note){native, native->private_2, 0}, &dispatch->target_clause))
+        search_clauses(&(handler_search){.dispatch = dispatch}, walk, 0, false);
+}
+
+/* The frame has rules and marks. It sets `*from` for the next one. */
+JU_INLINE _Unwind_Reason_Code unwind_frame(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id *from,
+                                           ju_clause_id own_from, bool is_native) {
+    struct _Unwind_Exception *native = dispatch->exception.native;
+    bool is_handler =
+        is_native && !dispatch->is_forced && frame_identity(walk) == native->private_2;
+    ju_routine routine = ju_site_of(walk)->routine;
+    if (routine == JU_ROUTINE_CLAUSES) {
+        if (is_native)
+            aim_at_own_clauses(dispatch, walk, is_handler);
+        ju_run_handlers(dispatch, walk, own_from);
+    } else if (JU_UNLIKELY(routine == JU_ROUTINE_HIDING_CALL)) {
+        ju_hidden_call *call = ju_hidden_call_at(ju_walk_sp(walk));
+        ju_replace_dispatch(call->replaced);
+        *from = call->next;
+    } else if (JU_UNLIKELY(routine == JU_ROUTINE_FILTER_CALL)) {
+        if (!is_native || is_handler)
+            return_from_filter(dispatch, walk);
+    } else if (is_native) {
+        return ju_unwind_native_frame(dispatch, walk, is_handler);
+    } else if (own_from != JU_NO_CLAUSE) {
+        ju_throw_through_native_frame(dispatch, walk, take_over_from_unwinder);
+    }
+    return _URC_CONTINUE_UNWIND;
+}
+
+static JU_COLD _Unwind_Reason_Code pass_on_from_frame(const ju_dispatch *dispatch, ju_walk *walk,
+                                                      ju_clause_id from) {
+    ju_before_dropping_frames();
+    return (_Unwind_Reason_Code)(int)ju_unwind_by_system(
+        walk, from, JU_LOAD(ju_linked_accelerator.pass_on),
+        (uintptr_t[3]){(uintptr_t)dispatch->exception.native});
+}
+
+__attribute__((no_sanitize("undefined"))) static bool
+stop_function_lets_go_on(struct _Unwind_Exception *native, ju_walk *walk, bool is_past_end) {
+    ju_context context;
+    _Unwind_Action actions =
+        _UA_FORCE_UNWIND | _UA_CLEANUP_PHASE | (is_past_end ? _UA_END_OF_STACK : 0);
+    return ((_Unwind_Stop_Fn)native->private_1)(1, actions, native->exception_class, native,
+                                                is_past_end
+                                                    ? ju_open_context_past_end(&context, walk)
+                                                    : ju_open_context(&context, walk),
+                                                ju_pointer(native->private_2)) == _URC_NO_REASON;
+}
+
+/* It returns at the end of the stack or of an abandoned dispatch, or with a routine's error.
+ *
+ * Unwinders differ in how they identify a frame that a signal interrupted. So beyond a signal frame
+ * the real unwinder goes on, unless we `have_searched` the stack ourselves. */
+JU_INLINE _Unwind_Reason_Code unwind_stack(ju_dispatch *dispatch, ju_walk *walk, bool must_advance,
+                                           ju_clause_id from, bool is_native, bool have_searched) {
+    struct _Unwind_Exception *native = dispatch->exception.native;
+    bool is_forced = is_native && dispatch->is_forced;
+    bool is_abandoned = !is_native && dispatch->is_abandoned;
+    ju_status status;
+    do {
+        if (JU_LIKELY(must_advance))
+            ju_advance(walk,
+                       JU_UNLIKELY(from || is_forced || is_abandoned)
+                           ? JU_STOP_AT_EVERY_FRAME
+                           : JU_ALL_MARKS | JU_STEP_UNEXAMINED,
+                       NULL);
+        if (JU_UNLIKELY(is_abandoned) && ju_walk_sp(walk) == dispatch->target_cfa)
+            return _URC_END_OF_STACK;
+        if (!is_native && JU_UNLIKELY(walk->showing)) {
+            if (walk->showing == JU_SHOWING_INTERPRETER && !has_no_room(dispatch, walk))
+                unwind_interpreter_frame(dispatch, walk);
+            continue;
+        }
+        ju_clause_id own_from = from;
+        from = 0;
+        if (is_native && JU_UNLIKELY(walk->status || (!have_searched && !is_forced &&
+                                                      (walk->code.rule.flags & JU_STEP_SIGNAL))))
+            return pass_on_from_frame(dispatch, walk, own_from);
+        if (JU_UNLIKELY(is_forced) && !stop_function_lets_go_on(native, walk, false))
+            return _URC_FATAL_PHASE2_ERROR;
+        if (walk->status || !ju_marks_of(walk) || (!is_native && has_no_room(dispatch, walk)))
+            continue;
+        _Unwind_Reason_Code code = unwind_frame(dispatch, walk, &from, own_from, is_native);
+        if (JU_UNLIKELY(code != _URC_CONTINUE_UNWIND))
+            return code == JU_PASS_ON ? pass_on_from_frame(dispatch, walk, own_from)
+                                      : _URC_FATAL_PHASE2_ERROR;
+    } while ((status = JU_UNLIKELY(walk->shadow) ? ju_step_with_shadow(walk)
+                                                 : ju_leave_frame(walk, &must_advance)) == JU_OK);
+    return status == JU_END && is_forced && stop_function_lets_go_on(native, walk, true)
+               ? _URC_END_OF_STACK
+               : _URC_FATAL_PHASE2_ERROR;
+}
+
+/* ---- ju_throw ---- */
+
+static _Noreturn JU_UNCHECKED_READS void unwind_for_throw(ju_dispatch *dispatch, ju_walk *walk,
+                                                          bool must_advance, ju_clause_id from) {
+    unwind_stack(dispatch, walk, must_advance, from, false, true);
+    const ju_runtime *runtime = dispatch->exception.runtime;
+    ju_leave_frames(walk->thread, ju_walk_sp(walk));
+    if (runtime && runtime->abandon) /* The call hides the dead frames from a pthread_exit. */
+        ju_call_for_frame(
+            walk, NULL, JU_NO_CLAUSE, ju_finish_frame_for_system, (uintptr_t)runtime->abandon,
+            (uintptr_t[3]){(uintptr_t)runtime->context, (uintptr_t)&dispatch->exception});
+    __builtin_trap(); /* The frames that could be returned to are gone. */
+}
+
+/* It returns only if a shadow stack cannot be kept in step. Then pass two counts every frame. */
+JU_INLINE ju_status start_pass_two(ju_dispatch *dispatch, ju_walk *walk, const ju_origin *origin) {
+    if (JU_LIKELY(!ju_host_shadow_pointer()))
+        unwind_for_throw(dispatch, walk, start_at_origin(walk, origin, false), 0);
+    if (!arrive_with_shadow(walk, origin, false))
+        unwind_for_throw(dispatch, walk, false, 0);
+    return JU_ERR_UNSUPPORTED;
+}
+
+/* Pass two will end with the oldest generated or interpreted frame. The native ones beyond it stay
+ * alive, since `abandon` may jump to one. */
+static JU_COLD void aim_at_abandon(ju_dispatch *dispatch, ju_walk *walk, const ju_origin *origin) {
+    arrive_at_origin(walk, origin, false);
+    dispatch->is_abandoned = true;
+    dispatch->target_clause = JU_NO_CLAUSE;
+    dispatch->target_cfa = (uintptr_t)ju_walk_sp(walk);
+    do {
+        if (ju_walk_function(walk) || walk->showing == JU_SHOWING_INTERPRETER)
+            dispatch->target_cfa = (uintptr_t)walk->cfa;
+    } while (ju_walk_step(walk) == JU_OK);
+}
+
+/* A function with clauses may have pushed transition records, which a filter must still see. */
+static bool matters_to_cxx(ju_walk *walk) {
+    return !walk->status &&
+           (ju_marks_of(walk) ||
+            (walk->code.record && (JU_LOAD(walk->code.record->flags) & JU_RECORD_DISPATCHED)));
+}
+
+/* Starts again as a C++ exception, from the first frame that can have anything to do for one. */
+static JU_COLD void raise_as_cxx(const handler_search *search, ju_walk *walk,
+                                 const ju_origin *origin) {
+    const ju_exception *exception = &search->dispatch->exception;
+    if (search->ran_filter)
+        ju_note_declined_frames(exception->object, NULL, (uintptr_t)ju_walk_sp(walk));
+    while (search->trace && !search->trace->truncated && ju_walk_step(walk) == JU_OK)
+        add_to_trace(search->trace, walk);
+    if (arrive_with_shadow(walk, origin, false))
+        return;
+    while (walk->showing || has_no_room(search->dispatch, walk) || !matters_to_cxx(walk))
+        if (ju_step_with_shadow(walk))
+            return;
+    ju_leave_frames(walk->thread, ju_walk_sp(walk));
+    uintptr_t arguments[] = {(uintptr_t)exception->runtime->context, (uintptr_t)exception->object,
+                             0};
+    ju_unwind_by_system(walk, 0, (uintptr_t)exception->runtime->raise, arguments);
+}
+
+JU_UNCHECKED_READS ju_status ju_dispatch_from(const ju_origin *origin, const ju_runtime *runtime,
+                                              void *object, ju_trace *trace, uintptr_t floor) {
+    ju_dispatch dispatch = {.exception = {.object = object, .runtime = runtime}, .floor = floor};
+    handler_search search = {.dispatch = &dispatch, .trace = trace};
+    if (trace) {
+        trace->count = 0;
+        trace->truncated = false;
+    }
+    ju_walk walk;
+    search_outcome outcome =
+        search_stack(&search, &walk, start_at_origin(&walk, origin, false), false);
+    if (JU_LIKELY(search.clause && !search.needs_pass_two && !ju_host_shadow_pointer()))
+        ju_enter_catch(&dispatch, &walk, search.clause);
+    if (outcome == SEARCH_NEEDS_CXX) {
+        raise_as_cxx(&search, &walk, origin);
+        return JU_ERR_ARGUMENT; /* The runtime's `raise` did not throw. */
+    }
+    if (outcome == SEARCH_ENDED) {
+        if (runtime && runtime->unhandled)
+            runtime->unhandled(runtime->context, &dispatch.exception);
+        if (!runtime || !runtime->abandon)
+            return search.status == JU_END ? JU_NOT_FOUND : search.status;
+        aim_at_abandon(&dispatch, &walk, origin);
+    }
+    return start_pass_two(&dispatch, &walk, origin);
+}
+
+/* Native code has run a pad for a ju_throw, or has caught it and thrown it again. */
+static _Noreturn JU_UNCHECKED_READS void continue_throw(ju_carrier *carrier,
+                                                        const ju_origin *origin) {
+    ju_dispatch dispatch = carrier->dispatch;
+    bool is_rethrown = carrier->was_caught;
+    if (carrier->counting_runtime)
+        carrier->counting_runtime()->uncaught--;
+    ju_release_carrier(_URC_NO_REASON, &carrier->header);
+    ju_walk walk;
+    if (is_rethrown)
+        ju_dispatch_from(origin, dispatch.exception.runtime, dispatch.exception.object, NULL, 0);
+    else
+        start_pass_two(&dispatch, &walk, origin);
+    __builtin_trap();
+}
+
+/* A carrier's stop function. The unwinder's own frames have no handlers, so we start from here. */
+static _Unwind_Reason_Code take_over_from_unwinder(int version, _Unwind_Action actions,
+                                                   _Unwind_Exception_Class class,
+                                                   struct _Unwind_Exception *native,
+                                                   struct _Unwind_Context *context, void *unused) {
+    (void)version;
+    (void)class;
+    (void)unused;
+    _Unwind_Reason_Code answer;
+    if (ju_is_offering_carrier((ju_carrier *)native, actions, context, &answer))
+        return answer;
+    ju_cursor cursor;
+    ju_cursor_init(&cursor);
+    continue_throw((ju_carrier *)native, &(ju_origin){.walk = ju_walk_of(&cursor)});
+}
+
+/* ---- The accelerator ---- */
+
+static JU_UNCHECKED_READS _Unwind_Reason_Code unwind_native(ju_dispatch *dispatch, ju_walk *walk,
+                                                            bool must_advance, ju_clause_id from,
+                                                            bool have_searched) {
+    return unwind_stack(dispatch, walk, must_advance, from, true, have_searched);
+}
+
+JU_INLINE _Unwind_Reason_Code start_phase_two(ju_dispatch *dispatch, ju_walk *walk,
+                                              ju_registers *caller, bool have_searched) {
+    ju_origin origin = {.caller = caller};
+    if (JU_UNLIKELY(ju_host_shadow_pointer()))
+        return arrive_with_shadow(walk, &origin, true)
+                   ? JU_PASS_ON
+                   : unwind_native(dispatch, walk, false, 0, have_searched);
+    start_at_origin(walk, &origin, true);
+    if (dispatch->memo && dispatch->memo->native == dispatch->exception.native)
+        walk->loaded_modules = dispatch->memo->loaded_modules;
+    return unwind_native(dispatch, walk, true, 0, have_searched);
+}
+
+JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_raise(struct _Unwind_Exception *native,
+                                                      ju_registers *caller, ju_raise_memo *memo) {
+    ju_origin origin = {.caller = caller};
+    if (JU_UNLIKELY(ju_carrier_of(native))) /* libc++abi rethrows in this way. */
+        continue_throw(ju_carrier_of(native), &origin);
+    ju_dispatch dispatch = {
+        .exception.native = native, .memo = memo, .driver = JU_DRIVER_ACCELERATOR};
+    handler_search search = {.dispatch = &dispatch};
+    ju_walk walk;
+    memo->native = NULL;
+    search_outcome outcome =
+        search_stack(&search, &walk, start_at_origin(&walk, &origin, true), true);
+    if (outcome == SEARCH_REFUSED)
+        return _URC_FATAL_PHASE1_ERROR;
+    if (outcome == SEARCH_ENDED && search.status == JU_END)
+        return _URC_END_OF_STACK;
+    /* The real unwinder may know code that we do not. And since it may have to finish phase two, it
+     * must be the one to identify an interrupted frame that has a native catch. */
+    if (JU_UNLIKELY(outcome != SEARCH_CAUGHT ||
+                    (!walk.pc_is_return && search.needs_pass_two && !search.clause))) {
+        if (search.ran_filter)
+            ju_note_declined_frames(NULL, native, (uintptr_t)ju_walk_sp(&walk));
+        return JU_PASS_ON;
+    }
+    native->private_1 = 0;
+    native->private_2 = frame_identity(&walk);
+    if (JU_LIKELY(!search.needs_pass_two && !ju_host_shadow_pointer())) {
+        if (search.clause)
+            ju_enter_catch(&dispatch, &walk, search.clause);
+        _Unwind_Reason_Code code = ju_unwind_native_frame(&dispatch, &walk, true);
+        return code == JU_PASS_ON ? code : _URC_FATAL_PHASE2_ERROR;
+    }
+    if (search.clause)
+        ju_remember_winner(&(ju_frame_note){native, native->private_2, search.clause->id});
+    dispatch.target_cfa = 0;
+    *memo = (ju_raise_memo){native, walk.loaded_modules};
+    return start_phase_two(&dispatch, &walk, caller, true);
+}
+
+/* glibc's stop function, for one, reads contexts with the accessors of libgcc itself. */
+static _Unwind_Reason_Code unwind_from_caller(struct _Unwind_Exception *native,
+                                              ju_registers *caller, ju_raise_memo *memo) {
+    if (JU_UNLIKELY(native->private_1) && ju_accessor_binding(native->private_1) != JU_BOUND_TO_US)
+        return JU_PASS_ON;
+    ju_dispatch dispatch = {.exception.native = native,
+                            .memo = memo,
+                            .driver = JU_DRIVER_ACCELERATOR,
+                            .is_forced = native->private_1};
+    ju_walk walk;
+    return start_phase_two(&dispatch, &walk, caller, false);
+}
+
+_Unwind_Reason_Code ju_accel_force(struct _Unwind_Exception *native, ju_registers *caller) {
+    return unwind_from_caller(native, caller, NULL);
+}
+
+_Unwind_Reason_Code ju_accel_resume(struct _Unwind_Exception *native, ju_registers *caller,
+                                    ju_raise_memo *memo) {
+    if (JU_UNLIKELY(ju_carrier_of(native)))
+        continue_throw(ju_carrier_of(native), &(ju_origin){.caller = caller});
+    return unwind_from_caller(native, caller, memo);
+}
+
+void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
+    if (dispatch->driver == JU_DRIVER_THROW)
+        unwind_for_throw(dispatch, walk, false, from);
+    if (dispatch->driver == JU_DRIVER_SYSTEM)
+        ju_finish_frame_for_system(dispatch, walk, from);
+    dispatch->memo = NULL; /* The pad may have moved to another thread, with its fibre. */
+    unwind_native(dispatch, walk, false, from, false);
+    __builtin_trap();
+}

@@ -1,0 +1,28 @@
+/* The two passes over the stack, for ju_throw and for the accelerator alike. */
+#ifndef JU_THROW_PASSES_H
+#define JU_THROW_PASSES_H
+
+#include "throw/native.h"
+
+/* Where a throw starts: at the frame that a JU_CAPTURING_ENTRY stored, or else at a walk's. */
+typedef struct ju_origin {
+    ju_registers *caller;
+    const ju_walk *walk;
+} ju_origin;
+
+/* Both passes for a ju_throw. It returns as that does. */
+ju_status ju_dispatch_from(const ju_origin *origin, const ju_runtime *runtime, void *object,
+                           ju_trace *trace, uintptr_t floor);
+
+/* _Unwind_RaiseException, and phase two alone from a pad or for _Unwind_ForcedUnwind. Both may
+ * return JU_PASS_ON, and have then changed nothing. */
+JU_API _Unwind_Reason_Code ju_accel_raise(struct _Unwind_Exception *native, ju_registers *caller,
+                                          ju_raise_memo *memo);
+JU_API _Unwind_Reason_Code ju_accel_resume(struct _Unwind_Exception *native, ju_registers *caller,
+                                           ju_raise_memo *memo);
+JU_API _Unwind_Reason_Code ju_accel_force(struct _Unwind_Exception *native, ju_registers *caller);
+
+/* Pass two from the walk's frame, whose clauses before `from` have been dealt with. */
+_Noreturn void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
+
+#endif

@@ -1,9 +1,9 @@
 /* Checking a description against its code, once the address and size are known. */
+#include "base/memory.h"
 #include "emit/builder.h"
 #include "emit/opcodes.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 static ju_status check_placement(const ju_builder *builder, const ju_fragment *fragment) {
     if (!fragment->code || !fragment->size)
@@ -102,7 +102,7 @@ static ju_status finish_locations(ju_writer *list, uint64_t end) {
         is_sorted &= !i || locations[i - 1].offset <= locations[i].offset;
     }
     if (!is_sorted)
-        qsort(locations, count, sizeof *locations, compare_locations);
+        ju_sort(locations, count, sizeof *locations, compare_locations);
     return JU_OK;
 }
 
@@ -121,7 +121,7 @@ static ju_status finish_lists(ju_builder *builder) {
         if (holes[i].end > end)
             return past_the_code("hole", i, holes[i].end);
     if (holes)
-        qsort(holes, JU_ITEM_COUNT(lists[JU_LIST_HOLES], ju_hole), sizeof *holes, compare_holes);
+        ju_sort(holes, JU_ITEM_COUNT(lists[JU_LIST_HOLES], ju_hole), sizeof *holes, compare_holes);
     return finish_locations(&builder->source.locations, end);
 }
 

@@ -1,4 +1,5 @@
-/* Building the index that clause_index.h searches. */
+/* Builds the index of a function's exception clauses, which clause_index.h describes and searches.
+ */
 #include "jitinfo/clause_index.h"
 
 #include "base/memory.h"
@@ -61,7 +62,8 @@ typedef struct index_level {
     ju_writer bounds;
 } index_level;
 
-/* Takes the node's edges, and leaves its own for the level above. */
+/* Writes one node from the level's next edges. For the level above, it adds an edge wherever the
+ * node's mask becomes empty or stops being so. */
 static ju_span put_index_node(ju_writer *out, index_level *level, uint32_t number) {
     const uint64_t *edges = JU_ITEMS(level->edges, uint64_t);
     size_t end = level->next_edge;
@@ -90,13 +92,14 @@ static ju_span put_index_node(ju_writer *out, index_level *level, uint32_t numbe
     return node;
 }
 
-/* Drops each gap in a group during which nothing else changes. A search there looks into the group
- * in vain, but the node is much shorter for every search. */
+/* Where a group stops protecting and starts again with no other edge between, this drops both
+ * edges. A search in that gap then looks into the group and finds nothing, but the node is much
+ * shorter for every search. */
 static void bridge_gaps(ju_writer *sorted_edges) {
     uint64_t *edges = JU_ITEMS(*sorted_edges, uint64_t);
     size_t count = JU_ITEM_COUNT(*sorted_edges, uint64_t);
     size_t kept = 0;
-    uint64_t open = 0; /* every node ends with none */
+    uint64_t open = 0; /* the groups that protect here; this is 0 again at each node's end */
     for (size_t i = 0; i < count; i++) {
         uint64_t bit = (uint64_t)1 << edges[i] % JU_GROUP_SIZE;
         if ((open & bit) && i + 1 < count && edge_parent(edges[i + 1]) == edge_parent(edges[i]) &&

@@ -1,13 +1,14 @@
-/* The clause search.
+/* Finds the exception clauses that protect an offset in a function.
  *
- * Clauses are taken 64 at a time, in order. For each group, a node lists the offsets at which the
- * set of protecting clauses changes, and that set as a mask. Groups of 64 nodes have a node of the
- * same form, and so on to a root, which is the last. Memory is linear in clauses plus holes however
- * they nest, and a search costs one bisection for each group that has an answer.
+ * The clauses are divided, in order, into groups of 64. Each group has a leaf node, which lists the
+ * offsets at which the set of protecting clauses changes, and gives each set as a mask. Each 64
+ * nodes have a parent of the same form, and so on up to the root, which is stored last. Memory is
+ * linear in the clauses and holes however they nest, and a search costs one bisection for each
+ * group that has an answer.
  *
- * A node's span leads to `count` masks and then `count` ascending offsets, the first of them 0,
- * with UINT32_MAX after them up to JU_BOUND_WINDOW. Above the leaves a mask may name a group in
- * vain. */
+ * A node is a span that leads to `count` masks and then `count` ascending offsets, the first of
+ * them 0. The offsets are padded with UINT32_MAX to at least JU_BOUND_WINDOW. Above the leaves, a
+ * mask may include a group that turns out to have no answer. */
 #ifndef JU_JITINFO_CLAUSE_INDEX_H
 #define JU_JITINFO_CLAUSE_INDEX_H
 
@@ -36,7 +37,8 @@ typedef struct ju_clause_search {
     uint64_t masks[JU_INDEX_LEVELS];
 } ju_clause_search;
 
-/* Stays within the detail whatever it holds, since it may have been reused. */
+/* A node's mask at the search's offset. The detail may have been freed and reused, so this stays
+ * within its bounds whatever it holds. */
 JU_INLINE uint64_t ju_index_node_mask(const ju_clause_search *search, uint32_t number) {
     if (number >= search->nodes.count)
         return 0;

@@ -1,3 +1,5 @@
+/* Builds a function's detail block from its description, frees it, and searches its value
+ * locations. */
 #include "jitinfo/detail.h"
 
 #include "base/pool.h"
@@ -45,7 +47,6 @@ const ju_detail *ju_new_detail(const ju_builder *builder, uint32_t first) {
     JU_EACH_INDEX (index, first)
         ju_put_uint(&out, index, sizeof index);
     if (builder->source.locations.size) {
-        ju_put_padding(&out, 0, sizeof(uint64_t));
         head.source = (uint32_t)out.size;
         ju_put_source_table(&out, &builder->source);
     }
@@ -57,12 +58,9 @@ const ju_detail *ju_new_detail(const ju_builder *builder, uint32_t first) {
         memcpy(detail, out.bytes, out.size);
         *detail = head;
     }
+    if (!detail && !out.failed && head.source)
+        ju_release_source_texts(ju_pointer((uintptr_t)out.bytes + head.source));
     ju_writer_free(&out);
-    if (detail && head.source &&
-        !ju_share_source_texts(ju_pointer((uintptr_t)detail + head.source), &builder->source)) {
-        ju_pool_free(detail, head.size);
-        return NULL;
-    }
     return detail;
 }
 

@@ -1,5 +1,7 @@
-/* What a function has besides a name and rules: one immutable block from the pool. It holds no
- * pointers into itself and is laid out alike on every CPU, so another process can use a copy. */
+/* A function's "detail": all that it has besides a name and unwind rules, such as clauses,
+ * fragments and source locations. It is one immutable block from the pool, which begins with a
+ * ju_detail, its "head". It holds no pointers into itself and is laid out alike on every CPU, so
+ * another process can use a copy. Core files hold it, so its fields never move. */
 #ifndef JU_JITINFO_DETAIL_H
 #define JU_JITINFO_DETAIL_H
 
@@ -38,7 +40,8 @@ JU_INLINE size_t ju_bisect(const uint32_t *bounds, size_t count, uint32_t value,
     size_t found = 0;
     while (count > window) {
         size_t half = count / 2;
-        found += half & -(size_t)(bounds[found + half] <= value); /* never a branch */
+        found +=
+            half & -(size_t)(bounds[found + half] <= value); /* This compiles without a branch. */
         count -= half;
     }
     return found;
@@ -74,14 +77,15 @@ static inline bool ju_needs_detail(const ju_builder *builder) {
            ju_fragment_count(builder) > 1;
 }
 
-/* Under the lock, from a finished builder whose fragments have records from index `first` on. NULL
- * if there is no memory. */
+/* Makes the detail of a finished builder, whose fragments have the records that are linked from
+ * index `first`. The caller holds the lock. NULL if there is no memory. */
 const ju_detail *ju_new_detail(const ju_builder *builder, uint32_t first);
 void ju_free_detail(const ju_detail *detail);
 
 /* The function that a lookup found may be removed at any moment, and its detail reused. This copies
- * the fixed part, and returns the detail if there is one and the copy is true. What the copy's
- * spans lead to is then safe to read, and counts if the record is still the same afterwards. */
+ * the head, and returns the detail if there is one and the function was still live after the copy.
+ * What the copy's spans lead to is then safe to read, but is valid only if ju_record_still_is
+ * afterwards. */
 JU_INLINE const ju_detail *ju_peek_detail(const ju_record *record, uint64_t id, ju_detail *head) {
     const ju_detail *detail = JU_ACQUIRE(record->detail);
     if (!detail)

@@ -1,4 +1,4 @@
-/* A registered function as text. */
+/* Writes all that is stored of a registered function as text, for ju_dump_function. */
 #include "dwarf/dump.h"
 
 #include "base/lock.h"
@@ -96,14 +96,14 @@ static void print_dumped_place(ju_text *text, const ju_source_table *table, ju_s
 /* An inlined call goes by its position in the table, since its number is not stored. */
 static void print_source_locations(ju_text *text, const ju_detail *detail) {
     ju_source_table table = ju_source_table_of(detail);
-    for (uint32_t site = JU_FIRST_SITE; site < table.header.sites_size;) {
+    for (uint32_t site = table.header.user_data_width; site < table.header.sites_size;) {
         ju_print(text, "inlined @%" PRIu32 ": ", site);
         ju_stored_call call = ju_source_call_at(&table, site, &site);
         print_quoted_name(text, ju_source_text_at(&table, call.name));
         ju_print(text, " called at ");
         print_dumped_place(text, &table, call.place);
     }
-    for (uint32_t block = 0; block < table.header.block_count; block++) {
+    for (uint32_t block = 0; block < ju_source_block_count(&table.header); block++) {
         ju_row_decoder decoder = ju_open_source_block(&table, block);
         while (ju_decode_source_row(&decoder, UINT32_MAX)) {
             ju_print(text, "location %" PRIu32 ": ", decoder.offset);

@@ -1,4 +1,4 @@
-/* The clauses that apply to one frame of a function. */
+/* Goes through the exception clauses that protect one frame's instruction, innermost first. */
 #ifndef JU_JITINFO_FRAME_CLAUSES_H
 #define JU_JITINFO_FRAME_CLAUSES_H
 
@@ -7,7 +7,8 @@
 typedef struct ju_frame_clauses {
     ju_clause_search search;
     ju_clause_id from;
-    /* In a called funclet only the tries that start in it count: the others are its parent's. */
+    /* A funclet has a frame of its own, so only the try ranges that start inside it apply to that
+     * frame. The others belong to its parent's frame. */
     uint32_t lowest_start;
     uint32_t start_range;
 } ju_frame_clauses;
@@ -44,7 +45,7 @@ static inline bool ju_is_cleanup(const ju_clause *clause) {
     return clause->kind & (JU_CLAUSE_FINALLY | JU_CLAUSE_FAULT);
 }
 
-/* Whether an exception at this offset may be leaving a pad. */
+/* Whether an exception at this offset may be leaving a handler that has JU_CLAUSE_PAD. */
 static inline bool ju_may_be_in_pad(const ju_detail *head, uint32_t offset) {
     return offset < head->pads_end && offset >= head->pads_start;
 }

@@ -1,4 +1,5 @@
-/* Copying answers out of records that may be removed at any moment (record.h R4). */
+/* The public calls that find a function and copy out its name and clauses. The function may be
+ * removed at any moment, so each answer is checked afterwards, as record.h R4 describes. */
 #include "jitinfo/lookup.h"
 
 #include "jitinfo/clause_index.h"
@@ -80,7 +81,8 @@ JU_UNCHECKED_READS ju_function_id ju_function_parent(const ju_function *function
 }
 
 /* Copies the clauses of the search's current group, after the `count` so far, and returns the new
- * count. How many there are cannot be predicted, so it copies a usual depth of nesting regardless.
+ * count. A branch on their number would be mispredicted, so where there is room it always copies as
+ * many as are usually nested, and counts only the real ones.
  */
 JU_INLINE size_t copy_clause_group(const ju_clause_search *search, ju_clause *clauses, size_t max,
                                    size_t count) {
@@ -105,8 +107,8 @@ JU_INLINE size_t copy_clause_group(const ju_clause_search *search, ju_clause *cl
     return count;
 }
 
-/* Compiled twice, so that the usual case keeps all in registers. With `one_group` it gives SIZE_MAX
- * for a function that has more. */
+/* This is compiled twice, so that the usual case of one group of clauses keeps its state in
+ * registers. With `one_group` it returns SIZE_MAX for a function that has more groups. */
 JU_INLINE size_t find_clauses(const ju_function *function, ju_clause *clauses, size_t max,
                               bool one_group) {
     ju_detail head;

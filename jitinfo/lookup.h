@@ -1,10 +1,11 @@
-/* The lookup, inline for the library's own hot paths. */
+/* Finds the function at an address. It is inline for the library's own hot paths. */
 #ifndef JU_JITINFO_LOOKUP_H
 #define JU_JITINFO_LOOKUP_H
 
 #include "jitinfo/table.h"
 
-/* All of ju_read_record but the fragment's own offset and the last check. */
+/* Does as ju_read_record, but leaves two things to the caller: adding the fragment's offset in its
+ * function, and checking that the record still has `*id`. */
 JU_INLINE bool ju_copy_record(const ju_record *record, uintptr_t address, ju_function *function,
                               uint64_t *id, uint32_t *flags) {
     *id = JU_ACQUIRE(record->id);

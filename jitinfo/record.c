@@ -1,3 +1,4 @@
+/* Allocates and frees records, their ids and their names. record.h gives the rules. */
 #include "jitinfo/record.h"
 
 #include "base/error.h"

@@ -1,7 +1,8 @@
-/* The record of one fragment of a function, and how it is read without a lock.
+/* A "record" describes one fragment of a registered function. It is read without a lock, by these
+ * rules:
  *
- * R1. Records are never unmapped, and their memory is never anything but a record. So is what they
- *     point to never unmapped (base/pool.h). A stale pointer can always be followed.
+ * R1. A record's memory is never unmapped, and is only ever reused for another record. What it
+ *     points to is never unmapped either (base/pool.h). So a stale pointer can always be followed.
  * R2. `id` is positive exactly while the record is live. An id comes back only after 2^36 more
  *     registrations, and then only if its function lands in the same record.
  * R3. A writer fills a record, and what it points to, before it stores the id (release). It clears
@@ -9,10 +10,10 @@
  *     changes in a live record, in one store, when its function moves.
  * R4. A reader loads the id (acquire), copies what it needs, fences (acquire) and loads the id
  *     again. If it saw a later write, the fences make it see the cleared id too. So equal positive
- *     ids mean that the copy is of one live function. It never waits: otherwise the answer is
- * "gone".
+ *     ids mean that the copy is of one live function. Otherwise the reader reports that the
+ *     function is gone; it never waits.
  *
- * tests/jitinfo has a spin model of this and of table.h. */
+ * tests/jitinfo has a model of this and of table.h for the Spin model checker. */
 #ifndef JU_JITINFO_RECORD_H
 #define JU_JITINFO_RECORD_H
 
@@ -62,13 +63,14 @@ typedef struct ju_record_store {
     uint32_t first_free;
     uint32_t in_use;
     uint64_t serial;
-    /* For each chunk, where record 0 would be if the chunk reached back to it. */
+    /* For each chunk, its address less the size of all the records before it. Adding the size of
+     * `index` records then gives the address of that record. */
     uintptr_t origins[JU_MAX_FUNCTIONS / JU_CHUNK_RECORDS];
 } ju_record_store;
 
 extern JU_HIDDEN ju_record_store ju_records;
 
-/* `index` has been used. */
+/* The record at an index that has been handed out at some time. */
 JU_INLINE ju_record *ju_used_record(uint32_t index) {
     return ju_pointer(ju_records.origins[index >> JU_CHUNK_BITS] +
                       (uintptr_t)index * sizeof(ju_record));
@@ -103,7 +105,7 @@ static inline unsigned ju_fragment_number(const ju_record *record) {
     return JU_LOAD(record->flags) >> JU_RECORD_FRAGMENT_SHIFT;
 }
 
-/* Ends a read that began by loading `id` (R4). */
+/* Ends a read that began by loading `id`, and says whether what was read is valid (R4). */
 JU_INLINE bool ju_record_still_is(const ju_record *record, uint64_t id) {
     JU_FENCE(memory_order_acquire);
     return JU_LOAD(record->id) == id;
@@ -124,7 +126,7 @@ ju_status ju_decode_record(const ju_record *record, uint64_t id, struct ju_fde *
 
 /* ---- Writers, under the lock. ---- */
 
-/* An unpublished record with no id, next or attachment, or the reason why not. */
+/* Gives the index of an unpublished record, which has no id, successor or attachment. */
 ju_status ju_new_record(uint32_t *index);
 
 /* An id, not yet published, for the function whose first record is at `index`. */
@@ -136,20 +138,20 @@ static inline bool ju_begins_live_batch(uint32_t index) {
     return ju_id_is_live(JU_LOAD(record->id)) && (JU_LOAD(record->flags) & JU_RECORD_HEAD);
 }
 
-/* From here on readers find nothing in it (R3). */
+/* Clears the id, so that readers take the function to be gone (R3). */
 static inline void ju_kill_record(ju_record *record) {
     JU_STORE(record->id, 0);
     JU_FENCE(memory_order_release);
 }
 
-/* For qsort over pointers to records. */
+/* For sorting pointers to records. */
 static inline int ju_compare_record_starts(const void *left, const void *right) {
     uintptr_t a = JU_LOAD((*(const ju_record *const *)left)->start);
     uintptr_t b = JU_LOAD((*(const ju_record *const *)right)->start);
     return (a > b) - (a < b);
 }
 
-/* The record is dead and out of the table. */
+/* The record must have been killed, and be out of the table. */
 void ju_free_record(uint32_t index);
 
 static inline const char *ju_no_name(void) {

@@ -24,8 +24,8 @@ ju_status ju_decode_record(const ju_record *record, uint64_t id, ju_fde *fde) {
     const uint8_t *bytes = JU_LOAD(record->fde);
     uintptr_t start = JU_LOAD(record->start);
     size_t size = JU_LOAD(record->size);
-    /* First that the FDE is this function's, since a foreign one's memory goes with it; then that
-     * its bounds are. */
+    /* An FDE from __register_frame is freed by its owner, so the pointer is checked before it is
+     * followed. The sizes that are read through it are checked before they are used. */
     if (!ju_record_still_is(record, id))
         return JU_ERR_STALE;
     uintptr_t cie = (uintptr_t)ju_cie_of(bytes);

@@ -1,3 +1,4 @@
+/* The hash table in which functions with equal unwind rules share one CIE and FDE. */
 #include "jitinfo/shape.h"
 
 #include "base/dwarf_constants.h"
@@ -12,7 +13,8 @@ typedef struct frame_shape {
 
 static ju_map shapes_by_hash;
 
-/* Nearly every function has the CIE of the one before, so a known shape needs no encoding. */
+/* Nearly every function has the same CIE as the one before it. Keeping that CIE encoded lets a
+ * known shape be found without encoding anything. */
 static struct {
     ju_fde frame;      /* what the CIE was made from; its program is now in `encoded` */
     ju_writer encoded; /* the CIE, and room for an FDE */
@@ -47,7 +49,8 @@ static JU_NOINLINE bool encode_last_cie(const ju_fde *frame) {
     return last_cie.size;
 }
 
-/* Padding is DW_CFA_nop, but a program that is longer by less than a word may be there instead. */
+/* Whether a stored shape has the rules of `frame`. An FDE is padded to a word with zeros, so one of
+ * the right size may hold a slightly longer program. The check of its last word rules that out. */
 static bool shape_fits(const frame_shape *shape, const ju_fde *frame) {
     size_t lsda_size = frame->lsda.value ? sizeof(uintptr_t) : 0;
     size_t program_at = JU_FDE_START + 2 * sizeof(uintptr_t) + 1 + lsda_size;

@@ -1,5 +1,6 @@
-/* Frame shapes. Most of a JIT's functions have the same few prologues, so each distinct CIE and FDE
- * is stored once, without an address, and counted. Callers hold the lock. */
+/* A "shape" is a CIE and an FDE without an address. Most of a JIT's functions have the same few
+ * prologues, so each distinct shape is stored once, with a count of its users. Callers hold the
+ * lock. */
 #ifndef JU_JITINFO_SHAPE_H
 #define JU_JITINFO_SHAPE_H
 
@@ -10,7 +11,8 @@
 const uint8_t *ju_intern_shape(ju_fde *frame);
 void ju_release_shape(const uint8_t *fde);
 
-/* Starts to fetch what ju_release_shape needs, which is seldom in the cache. Any pointer will do.
+/* Starts to fetch what ju_release_shape needs, which is seldom in the cache. The pointer need not
+ * be valid.
  */
 static inline void ju_prefetch_shape(const uint8_t *fde) {
     enum { USUAL_DISTANCE_TO_COUNT = 32 };
@@ -21,7 +23,7 @@ static inline void ju_prefetch_shape(const uint8_t *fde) {
 /* Frees the tables of shapes when there are none. */
 void ju_forget_shapes(void);
 
-/* Of a CIE or FDE in live memory, with a 32-bit length. */
+/* The whole size of a CIE or FDE in this process, which has a 32-bit length field. */
 static inline size_t ju_frame_record_size(const uint8_t *record) {
     uint32_t length;
     memcpy(&length, record, sizeof length);

@@ -18,7 +18,7 @@ typedef struct ju_source_chain {
 /* `table` is a checked one, or that of a function that cannot be removed. */
 JU_INLINE void ju_begin_source_chain(ju_source_chain *chain, ju_source_table table, size_t offset) {
     *chain = (ju_source_chain){.table = table};
-    if (!table.header.block_count)
+    if (!table.header.row_count)
         return;
     uint32_t limit = offset < UINT32_MAX ? (uint32_t)offset : UINT32_MAX;
     ju_row_decoder decoder = ju_open_source_block(&table, ju_find_source_block(&table, limit));

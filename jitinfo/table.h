@@ -1,24 +1,27 @@
-/* The code-range table: a radix tree on address bits whose readers take no lock and write nothing.
+/* The table of code ranges: a radix tree on address bits, which leads from an address to a record.
+ * Its readers take no lock and write nothing.
  *
- * A slot stands for an aligned cell of 2^shift bytes. It is empty, or holds the only record that
- * meets the cell, or a node that divides the cell, or (from a page down) a bucket of up to sixteen
- * records. So a huge range stops high in the tree, and a lone one needs no nodes.
+ * Each slot of the tree stands for a "cell", an aligned range of 2^shift bytes. A slot is empty, or
+ * holds the only record that meets its cell, or a node that divides the cell into smaller ones, or
+ * (for a cell no larger than a page) a bucket. So a huge range stops high in the tree, and a lone
+ * one needs no nodes. A bucket has sixteen "lanes", which are compared all at once. Each holds a
+ * record and two one-byte keys, which say roughly where in the cell the record begins and ends.
  *
- * T1. Nodes and buckets are type-stable, like records: a freed one is only ever reused as the same
- *     kind, and its slots and lanes only ever hold what their tags say. A reader that is anywhere,
- *     however late, reads something well formed, and its shift only falls.
- * T2. The tree is only a hint for hits: the record says whether it covers an address (record.h R4).
- *     That is why `shortcuts` needs no tags and may be stale, and why a key can be a single byte,
- *     which neighbours may share.
+ * T1. Like records, a freed node or bucket is only ever reused as the same kind, and its slots and
+ *     lanes only ever hold what their tags say. So however long a reader has been delayed, what it
+ *     reads is well formed, and its descent ends because each step lowers its shift.
+ * T2. A record that the tree leads to is only a candidate: the record itself says whether it covers
+ *     an address (record.h R4). That is why `shortcuts` may be stale or belong to another region,
+ *     and why neighbours may share a key.
  * T3. A node or bucket is filled before one store (release) links it. A lane's record is stored
- *     before its keys (release), and lanes never move. So while a reader's path stays
- *     linked, it finds every record that stays registered.
+ *     before its keys (release), and lanes never move. So while a reader's path stays linked, it
+ *     finds every record that stays registered.
  * T4. `recycled` changes after a node or bucket is unlinked and before it is changed (release
- * fence). A reader trusts a miss only if `recycled` is the same before (acquire) and after (acquire
- *     fence). It retries only when a writer has finished such a step, never while one is in it, so
- *     it can interrupt a writer on its own thread.
+ *     fence). A reader trusts a miss only if `recycled` is the same before (acquire) and after
+ *     (acquire fence). It retries only when a writer has finished such a step, never while one is
+ *     in it, so it can interrupt a writer on its own thread.
  *
- * Tests: tests/jitinfo. */
+ * tests/jitinfo checks these rules. */
 #ifndef JU_JITINFO_TABLE_H
 #define JU_JITINFO_TABLE_H
 
@@ -28,8 +31,8 @@
 enum {
     JU_PAGE_SHIFT = 11,
 
-    JU_DIRECTORY_BITS = 10, /* a node above a page */
-    JU_SPLIT_BITS = 2,      /* a node in place of a full bucket; 8 bytes cannot fill one */
+    JU_DIRECTORY_BITS = 10, /* the address bits of a directory, which is a node above the pages */
+    JU_SPLIT_BITS = 2,      /* those of a split, which is a node that replaces a full bucket */
     JU_REGION_SHIFT = JU_PAGE_SHIFT + JU_DIRECTORY_BITS,
     JU_ROOT_SHIFT = sizeof(uintptr_t) == 8 ? 61 : 31,
     JU_SHORTCUTS = sizeof(uintptr_t) == 8 ? 1 << 15 : 1 << 11
@@ -41,7 +44,7 @@ enum { JU_SLOT_RECORD = 1, JU_SLOT_BUCKET, JU_SLOT_SPLIT, JU_SLOT_DIRECTORY, JU_
 typedef struct ju_node {
     /* Writers only. */
     alignas(8) struct ju_node *next_free;
-    uintptr_t region; /* of a directory of pages in use: its number plus one; otherwise 0 */
+    uintptr_t region; /* for a directory of pages in use, its region's number plus one; else 0 */
     uint32_t used;
     uint32_t is_blank; /* its slots have never been set */
     atomic_uintptr_t slots[];
@@ -55,7 +58,9 @@ typedef struct ju_bucket {
 } ju_bucket;
 
 typedef struct ju_range_table {
-    /* The slots of the directory of pages last written for a region, by the region's low bits. */
+    /* A region is the cell of one directory of pages. This leads from the low bits of a region's
+     * number to the slots of the last such directory that was written, so that most lookups skip
+     * the upper levels. */
     _Atomic(atomic_uintptr_t *) shortcuts[JU_SHORTCUTS];
     alignas(64) atomic_uintptr_t roots[8]; /* cells of JU_ROOT_SHIFT */
     alignas(64) _Atomic uint64_t recycled;
@@ -111,7 +116,8 @@ JU_INLINE _Atomic(atomic_uintptr_t *) *ju_shortcut_for(uintptr_t address) {
     return &ju_table.shortcuts[(address >> JU_REGION_SHIFT) % JU_SHORTCUTS];
 }
 
-/* The fast path: finds a record that probably covers `address`. Failure proves nothing. */
+/* The fast path: finds a record that probably covers `address`. After a failure, there may still be
+ * one. */
 JU_INLINE bool ju_table_guess(uintptr_t address, const ju_record **record) {
     const atomic_uintptr_t *pages = JU_ACQUIRE(*ju_shortcut_for(address));
     if (JU_UNLIKELY(!pages))
@@ -141,8 +147,9 @@ JU_INLINE bool ju_table_guess(uintptr_t address, const ju_record **record) {
 /* The general path: fills in `function` for the instruction at `address`. */
 bool ju_table_find(uintptr_t address, ju_function *function);
 
-/* The lowest record in [low, high] that `accepts` takes. It must check for itself that the record,
- * which may be stale, meets the part of the range that it is given, and report its start. */
+/* Finds the lowest record in [low, high] that `accepts` returns true for. The record may be stale,
+ * so `accepts` must check that it meets the part of the range that it is given, and report its
+ * start. */
 typedef bool ju_record_test(void *context, const ju_record *record, uintptr_t low, uintptr_t high,
                             uintptr_t *start);
 const ju_record *ju_table_first(uintptr_t low, uintptr_t high, ju_record_test *accepts,
@@ -162,15 +169,15 @@ static inline ju_node *ju_pages_holding(uintptr_t low, uintptr_t high) {
 /* Sets aside what one insertion can need. False if there is no memory. */
 bool ju_table_reserve(void);
 
-/* Also sets aside what this many records can need to be removed and then inserted again, at places
- * that the table holds ranges for after the next insertion. */
+/* The same, and also enough to remove this many records and insert them again. Their new places
+ * must be ones that the table has ranges at after the next insertion. */
 bool ju_table_reserve_for_move(size_t records);
 
 /* A record that overlaps the range and is not JU_RECORD_MOVING, or NULL. */
 const ju_record *ju_table_overlap(uintptr_t start, size_t size);
 
-/* Only a JU_RECORD_MOVING may be in the way. Either may then be left out of cells that it covers
- * whole, so remove both afterwards. */
+/* The record may overlap only one that is JU_RECORD_MOVING. If it does, either of the two may be
+ * missing from cells that it covers whole, so remove both afterwards. */
 void ju_table_insert(uint32_t index);
 
 /* Needs no memory. */

@@ -1,9 +1,10 @@
-/* Searching the table from its roots. */
+/* Searches the table of code ranges from its roots, for an address or for the first record in a
+ * range. The rules T1 to T4 are in table.h. */
 #include "jitinfo/table.h"
 
 ju_range_table ju_table;
 
-/* T4. */
+/* Whether a search that began at this count, and found nothing, can be trusted (T4). */
 static bool nothing_recycled_since(uint64_t recycled) {
     JU_FENCE(memory_order_acquire);
     return JU_LOAD(ju_table.recycled) == recycled;
@@ -37,7 +38,8 @@ typedef struct range_search {
     ju_record_test *accepts;
     void *context;
     uint64_t recycled;
-    /* Nothing is below this. A retry starts here, or a busy writer could starve a long search. */
+    /* No answer lies below this address. A retry starts here, since a busy writer could otherwise
+     * starve a long search. */
     uintptr_t resume;
 } range_search;
 

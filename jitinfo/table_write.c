@@ -1,4 +1,5 @@
-/* Changing the table, in the orders that table.h promises its readers. */
+/* Inserts records in the table of code ranges and removes them. Readers run meanwhile, so the
+ * stores keep the order that the rules T1 to T4 in table.h promise. Callers hold the lock. */
 #include "jitinfo/table.h"
 
 #include "base/pool.h"
@@ -47,7 +48,7 @@ static ju_node *take_spare_node(unsigned tag) {
     nodes->first = node->next_free;
     nodes->count--;
     nodes->in_use++;
-    /* Not done when it was carved, so that a spare one costs no resident memory. */
+    /* A node is zeroed only when it is first used, so that a spare one costs no resident memory. */
     if (node->is_blank)
         memset(node, 0, node_size(tag));
     ju_pool_account((ptrdiff_t)node_size(tag));
@@ -107,9 +108,9 @@ bool ju_table_reserve(void) {
            reserve_nodes(JU_SLOT_DIRECTORY, SPARE_DIRECTORIES);
 }
 
-/* Records that have the cells of a split to themselves need no bucket. Removing them frees the
- * split, and when they come back they share a bucket in its place. A bucket that is about to be
- * split is also held, at each level, beside those that replace it. */
+/* Putting records back can take more buckets than they had. Those that are alone in the cells of a
+ * split have none; removing them frees the split, and they then share a bucket in its place. Also,
+ * at each level, a full bucket is freed only after those that replace it have been taken. */
 bool ju_table_reserve_for_move(size_t records) {
     size_t splits = spare.splits.in_use + SPARE_SPLITS;
     return reserve_buckets(SPARE_BUCKETS + SPLIT_LEVELS + (splits < records ? splits : records));
@@ -183,7 +184,7 @@ JU_INLINE bool place_in_cell(atomic_uintptr_t *slot, unsigned shift, uint32_t in
         return true;
     }
     if (part.high - part.low == cell_mask(shift))
-        return false; /* what is there is moving away */
+        return false; /* The cell can only be held by a record that is moving away. */
     ju_bucket *bucket = ju_slot_target(held, JU_SLOT_BUCKET);
     unsigned lane = ju_slot_tag(held) == JU_SLOT_BUCKET
                         ? (unsigned)__builtin_ctz(~lanes_in_use(bucket))
@@ -321,7 +322,8 @@ void ju_table_remove(uint32_t index) {
     if (JU_LIKELY(pages))
         pages->used -=
             clear_in_cells(pages->slots, JU_PAGE_SHIFT, cell_mask(JU_DIRECTORY_BITS), index, whole);
-    /* Only from the roots can a directory be unlinked. */
+    /* An empty directory must be unlinked from its parent, which only a descent from the roots
+     * finds. */
     if (JU_UNLIKELY(!pages || !pages->used))
         clear_in_cells(ju_table.roots, JU_ROOT_SHIFT, JU_COUNT(ju_table.roots) - 1, index, whole);
 }

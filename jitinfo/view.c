@@ -52,7 +52,7 @@ static bool decode_next_location(ju_location_view *view, uint32_t limit) {
     if (ju_decode_source_row(&view->decoder, limit))
         return true;
     uint32_t next = view->block + 1;
-    if (next >= view->table.header.block_count || view->table.blocks[next].offset > limit)
+    if (next >= ju_source_block_count(&view->table.header) || ju_source_block_offset(&view->table, next) > limit)
         return false;
     view->decoder = ju_open_source_block(&view->table, ++view->block);
     return ju_decode_source_row(&view->decoder, limit);
@@ -61,7 +61,7 @@ static bool decode_next_location(ju_location_view *view, uint32_t limit) {
 ju_location_view ju_view_locations(const ju_record *record) {
     const ju_detail *detail = JU_LOAD(record->detail);
     ju_location_view view = {.table = ju_source_table_of(detail)};
-    if (!view.table.header.block_count)
+    if (!view.table.header.row_count)
         return view;
     view.first = ju_fragment_offset(detail, ju_fragment_number(record));
     uint64_t last = (uint64_t)view.first + JU_LOAD(record->size) - 1;

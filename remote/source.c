@@ -10,7 +10,7 @@
 typedef struct remote_source {
     ju_remote *remote;
     ju_status status; /* the first failure; reads give 0 from then on */
-    uint64_t address; /* of the table */
+    uint64_t address; /* of the table, or else of the detail; positions count from here */
     ju_source_header header;
     ju_source_layout at;
 } remote_source;
@@ -28,25 +28,28 @@ static void require_sound_source(remote_source *source, bool is_sound) {
                     source->address);
 }
 
-static uint32_t read_source_u32(remote_source *source, uint64_t address) {
-    return (uint32_t)ju_remote_uint(source->remote, address, sizeof(uint32_t), &source->status);
+static uint64_t read_source_integer(remote_source *source, uint64_t position, size_t width) {
+    return ju_remote_uint(source->remote, source->address + position, width, &source->status);
 }
 
-static ju_source_bytes read_source_bytes(remote_source *source, uint64_t position, size_t size,
-                                         uint8_t *buffer) {
+/* Fills the zeroed buffer from `position` on, but reads nothing from `end` on. */
+static ju_bit_reader read_source_bits(remote_source *source, uint64_t position, uint64_t end,
+                                      uint8_t *buffer, size_t size) {
+    require_sound_source(source, position < end);
     if (!source->status)
-        source->status = ju_remote_read(source->remote, source->address + position, buffer, size);
-    return (ju_source_bytes){buffer, buffer + (source->status ? 0 : size)};
+        source->status = ju_remote_read(source->remote, source->address + position, buffer,
+                                        end - position < size ? (size_t)(end - position) : size);
+    return (ju_bit_reader){.bytes = buffer, .size = size};
 }
 
-/* Searches pairs of uint32_t whose first is a code offset, in ascending order. Returns how many
- * begin at or before `offset`. */
-static uint32_t count_pairs_up_to(remote_source *source, uint64_t pairs, uint32_t count,
-                                  uint32_t offset) {
+/* Searches `count` ascending code offsets of `width` bytes, which are `stride` bytes apart from
+ * `position` on. Returns how many are not above `offset`. */
+static uint32_t count_offsets_up_to(remote_source *source, uint64_t position, uint32_t count,
+                                    size_t width, uint64_t stride, uint32_t offset) {
     uint32_t low = 0;
     while (low < count) {
         uint32_t middle = low + (count - low) / 2;
-        if (read_source_u32(source, pairs + middle * (uint64_t)sizeof(ju_source_block)) <= offset)
+        if (read_source_integer(source, position + middle * stride, width) <= offset)
             low = middle + 1;
         else
             count = middle;
@@ -56,22 +59,19 @@ static uint32_t count_pairs_up_to(remote_source *source, uint64_t pairs, uint32_
 
 /* False if no location covers the offset. */
 static bool find_remote_place(remote_source *source, uint32_t offset, ju_source_place *place) {
-    uint64_t blocks = source->address + source->at.blocks;
-    uint32_t count = count_pairs_up_to(source, blocks, source->header.block_count, offset);
+    const ju_source_header *header = &source->header;
+    uint32_t count = count_offsets_up_to(source, source->at.offsets, ju_source_block_count(header),
+                                         header->offset_width, header->offset_width, offset);
     if (!count)
         return false;
-    uint64_t next = blocks + count * (uint64_t)sizeof(ju_source_block);
-    uint64_t block = next - sizeof(ju_source_block);
-    uint32_t start = read_source_u32(source, block + offsetof(ju_source_block, position));
-    uint32_t end = count < source->header.block_count
-                       ? read_source_u32(source, next + offsetof(ju_source_block, position))
-                       : source->header.rows_size;
-    uint8_t rows[JU_BLOCK_ROWS * JU_LONGEST_ROW];
-    require_sound_source(source, start < end && end <= source->header.rows_size &&
-                                     end - start <= sizeof rows);
-    ju_row_decoder decoder = {
-        .offset = read_source_u32(source, block),
-        .bytes = read_source_bytes(source, source->at.rows + start, end - start, rows)};
+    uint64_t block = count - 1;
+    uint64_t start = read_source_integer(
+        source, source->at.positions + block * header->position_width, header->position_width);
+    uint8_t rows[JU_BLOCK_ROWS * JU_LONGEST_ROW + sizeof(uint64_t)] = {0};
+    ju_row_decoder decoder = {.rows_left = ju_rows_in_block(header, count - 1)};
+    decoder.offset = (uint32_t)read_source_integer(
+        source, source->at.offsets + block * header->offset_width, header->offset_width);
+    decoder.bits = read_source_bits(source, source->at.rows + start, source->at.end, rows, sizeof rows);
     while (ju_decode_source_row(&decoder, offset))
         continue;
     *place = decoder.place;
@@ -79,27 +79,25 @@ static bool find_remote_place(remote_source *source, uint32_t offset, ju_source_
 }
 
 static ju_stored_call read_remote_call(remote_source *source, uint32_t site) {
-    uint64_t base = ju_remote_uint(source->remote, source->address + source->at.sites, sizeof base,
-                                   &source->status);
-    require_sound_source(source, site >= JU_FIRST_SITE && site < source->header.sites_size);
-    uint8_t buffer[JU_LONGEST_SITE];
-    size_t rest = source->header.sites_size - site;
-    ju_source_bytes bytes = read_source_bytes(source, source->at.sites + site,
-                                              rest < sizeof buffer ? rest : sizeof buffer, buffer);
-    ju_stored_call call = ju_decode_source_site(&bytes, site, base);
+    uint64_t base = read_source_integer(source, source->at.sites, source->header.user_data_width);
+    uint8_t buffer[JU_LONGEST_SITE + sizeof(uint64_t)] = {0};
+    ju_bit_reader bits =
+        read_source_bits(source, source->at.sites + site, source->at.rows, buffer, sizeof buffer);
+    ju_stored_call call = ju_decode_source_site(&bits, site, base);
     require_sound_source(source, call.place.site < site);
     return call;
 }
 
 static remote_text measure_remote_text(remote_source *source, uint64_t address) {
-    return (remote_text){address, read_source_u32(source, address - sizeof(uint32_t))};
+    return (remote_text){address, ju_remote_uint(source->remote, address - sizeof(uint32_t), sizeof(uint32_t), &source->status)};
 }
 
 static remote_text numbered_remote_text(remote_source *source, uint32_t number) {
     require_sound_source(source, number < source->header.text_count);
-    uint64_t slot = source->address + source->at.texts + number * (uint64_t)sizeof(uint64_t);
-    return measure_remote_text(
-        source, ju_remote_uint(source->remote, slot, sizeof(uint64_t), &source->status));
+    size_t width = source->header.text_width;
+    uint64_t base = read_source_integer(source, source->at.text_base, sizeof base);
+    uint64_t distance = read_source_integer(source, source->at.texts + (uint64_t)number * width, width);
+    return measure_remote_text(source, base + distance * JU_TEXT_ALIGNMENT);
 }
 
 /* Appends a copy to the remote's buffer. That may still move, so the result is only the copy's
@@ -128,19 +126,22 @@ static void point_at_copies(const ju_remote *remote, ju_remote_source_frame *fra
 }
 
 /* Release 0.1.0 stored plain pairs of offset and line, and one file name, in the detail itself. */
-static remote_text find_plain_line(remote_source *source, uint64_t detail, const ju_detail *head,
-                                   uint32_t offset, ju_source_place *place) {
+static remote_text find_plain_line(remote_source *source, const ju_detail *head, uint32_t offset,
+                                   ju_source_place *place) {
+    const uint64_t pair = 2 * sizeof(uint32_t);
+    ju_span lines = head->plain_lines;
     ju_span file = head->plain_file;
-    require_sound_source(source,
-                         ju_span_fits(head, head->plain_lines, sizeof(ju_source_block), 1) &&
-                             ju_span_fits(head, file, 1, 1));
-    uint64_t lines = detail + head->plain_lines.offset;
-    uint32_t count = count_pairs_up_to(source, lines, head->plain_lines.count, offset);
+    require_sound_source(source, ju_span_fits(head, lines, (size_t)pair, 1) && ju_span_fits(head, file, 1, 1));
+    uint32_t count = count_offsets_up_to(source, lines.offset, lines.count, sizeof offset, pair, offset);
     if (!count)
         return (remote_text){0};
-    place->line = read_source_u32(source, lines + count * (uint64_t)sizeof(ju_source_block) -
-                                              sizeof place->line);
-    return (remote_text){detail + file.offset, file.count ? file.count - 1 : 0};
+    place->line = (uint32_t)read_source_integer(source, lines.offset + count * pair - sizeof place->line,
+                                                sizeof place->line);
+    return (remote_text){source->address + file.offset, file.count ? file.count - 1 : 0};
+}
+
+static bool is_integer_width(unsigned width) {
+    return width >= 1 && width <= sizeof(uint64_t);
 }
 
 /* Finds the innermost place, and returns its file. Both stay zero if no location covers it. */
@@ -149,11 +150,15 @@ static remote_text find_innermost_place(remote_source *source, uint64_t detail,
                                         ju_source_place *place) {
     source->address = detail + head->source;
     if (!head->source)
-        return find_plain_line(source, detail, head, offset, place);
-    read_source_bytes(source, 0, sizeof source->header, (uint8_t *)&source->header);
-    source->at = ju_lay_out_source(source->header);
-    require_sound_source(source, head->source + source->at.end <= head->size);
-    return find_remote_place(source, offset, place) ? numbered_remote_text(source, place->file)
+        return find_plain_line(source, head, offset, place);
+    ju_source_header *header = &source->header;
+    if ((source->status = ju_remote_read(source->remote, source->address, header, sizeof *header)))
+        return (remote_text){0};
+    source->at = ju_lay_out_source(header);
+    require_sound_source(source, head->source + source->at.end <= head->size &&
+        is_integer_width(header->text_width) && is_integer_width(header->offset_width) &&
+        is_integer_width(header->position_width) && is_integer_width(header->user_data_width));
+    return !source->status && find_remote_place(source, offset, place) ? numbered_remote_text(source, place->file)
                                                     : (remote_text){0};
 }
 

@@ -190,11 +190,11 @@ TEST(a_dump_lists_inlined_calls_and_locations) {
     assert_true(ju_dump_function(handle, text, sizeof text) < sizeof text);
     assert_non_null(strstr(text, "inlined @"));
     assert_string_equal(strstr(text, "inlined @"),
-                        "inlined @8: \"g\" called at \"f.toy\":2:3\n"
-                        "inlined @13: \"h\" called at \"g.toy\":4:5 in @8\n"
+                        "inlined @1: \"g\" called at \"f.toy\":2:3\n"
+                        "inlined @5: \"h\" called at \"g.toy\":4:5 in @1\n"
                         "location 0: \"f.toy\":1:1\n"
-                        "location 8: \"h.toy\":6:7 in @13\n"
-                        "location 24: \"g.toy\":8:9 in @8\n");
+                        "location 8: \"h.toy\":6:7 in @5\n"
+                        "location 24: \"g.toy\":8:9 in @1\n");
     assert_ok(ju_deregister(handle));
 }
 

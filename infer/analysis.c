@@ -56,7 +56,8 @@ uint32_t ju_keep_frame(analysis *a, const frame *from) {
     return a->frames.count - 1;
 }
 
-/* One block has the room that the lists need for most code, which saves many small allocations. */
+/* One block has the room that the lists need for most code, which saves many small allocations, and
+ * lets malloc keep its pages for the next call. */
 bool ju_begin_analysis(analysis *a) {
     a->frame_size = frame_size(a->cpu);
     a->steps_left = (int64_t)a->size * STEPS_FOR_EACH_BYTE + STEPS_FOR_ANY_CODE;
@@ -66,8 +67,9 @@ bool ju_begin_analysis(analysis *a) {
         uint32_t capacity;
         size_t item_size;
         bool has_none; /* an empty first item, whose position stands for none */
-    } lists[] = {{&a->nodes, a->size / 3 + 8, sizeof(node), true},
-                 {&a->frames, a->size / 128 + 32, a->frame_size, true},
+    } lists[] = {{&a->nodes, a->size / (a->cpu->alignment > 1 ? a->cpu->alignment : 3) + 8,
+                  sizeof(node), true},
+                 {&a->frames, a->size / 64 + 32, a->frame_size, true},
                  {&a->functions, 4, sizeof(function), true},
                  {&a->queue, 64, sizeof(uint32_t), false},
                  {&a->exits, 32, sizeof(uint32_t), false},

@@ -80,6 +80,7 @@ typedef struct doubtful_call {
 
 typedef struct undo_record {
     uint32_t node;
+    uint32_t count; /* of nodes from that one on, which all had this flow */
     node_flow flow;
 } undo_record;
 
@@ -103,7 +104,7 @@ typedef struct trial {
     uint32_t handler;    /* as in a function */
     bool is_confirmed;   /* by a return, or by joining code whose frame is known */
     bool leaves_cleanly; /* by a tail call */
-    bool changes_frame;
+    bool moves_sp;
 
     bool calls;
     bool breaks_abi; /* it calls with a misaligned stack, or loses a preserved register */

@@ -5,16 +5,6 @@
  * sljit's do. That one runs in its caller's frame, and is followed like a jump. */
 #include "infer/path.h"
 
-static bool takes_return_address(const instruction_set *cpu, const instruction *first) {
-    if (cpu->return_address_size)
-        return first->base == cpu->sp && first->value == 0 &&
-               (first->operation == OP_STORE || (first->operation == OP_LOAD && first->step));
-    if (first->operation == OP_ADD)
-        return first->base == cpu->return_column;
-    return first->operation == OP_STORE && first->first == cpu->return_column && !first->step &&
-           first->value >= 0 && first->base == cpu->sp;
-}
-
 /* Follows a call of a subroutine that runs in its caller's frame. */
 static bool lend_frame(analysis *a, const path *caller, uint32_t call, uint32_t target) {
     const instruction_set *cpu = a->cpu;

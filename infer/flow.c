@@ -75,7 +75,7 @@ static inline bool matters(const frame *now, register_mask followed, const instr
 static inline node *pass_over(const analysis *a, const path *on, node *at, uint32_t block) {
     register_mask followed = on->now.known | on->now.intact | a->stack_sizes;
     const uint8_t *marks = a->marks;
-    const node_flow flow = {.rules = on->rules, .origin = block};
+    const node_flow flow = {.rules = on->rules, .origin = block, .trial = a->trial.number};
     while (!matters(&on->now, followed, &at->code) &&
            at[1].offset == at->offset + at->code.length &&
            !((marks[at[1].offset] & (MARK_TARGET | MARK_DECLARED_DATA)) | at[1].flow.rules))
@@ -145,16 +145,18 @@ static void follow_block(analysis *a, path *on, uint32_t start) {
     uint32_t offset = at->offset, count = 1;
     on->previous = NULL;
     on->has_misaligned_call = false;
-    if (is_call(&at->code)) /* Its rules are those from after it. */
-        set_flow(a, at, on->rules = on->kept, on->kept, on->last_call);
+
     for (uint32_t number = start;; count++) {
         if (a->marks[offset] & MARK_DECLARED_DATA) {
             ju_refuse_on_path(a, on, JU_ERR_MALFORMED, offset, NO_REGISTER,
                               "a path leads into data");
             break;
         }
-        node *last = a->trial.number ? at : pass_over(a, on, at, start);
+        node *last = pass_over(a, on, at, start);
         if (last != at) {
+            undo_record *record = a->trial.number ? list_add(a, &a->undo, sizeof *record) : NULL;
+            if (record)
+                *record = (undo_record){.node = number + 1, .count = (uint32_t)(last - at)};
             count += (uint32_t)(last - at);
             number += (uint32_t)(last - at);
             at = last;

@@ -92,6 +92,18 @@ static inline instruction plain_instruction(operation kind, size_t length) {
                          .updated = NO_REGISTER};
 }
 
+/* Whether a subroutine that starts with this instruction moves its return address out of the way.
+ */
+static inline bool takes_return_address(const instruction_set *cpu, const instruction *first) {
+    if (cpu->return_address_size)
+        return first->base == cpu->sp && first->value == 0 &&
+               (first->operation == OP_STORE || (first->operation == OP_LOAD && first->step));
+    if (first->operation == OP_ADD)
+        return first->base == cpu->return_column;
+    return first->operation == OP_STORE && first->first == cpu->return_column && !first->step &&
+           first->value >= 0 && first->base == cpu->sp;
+}
+
 static inline ju_reg dwarf_number(unsigned reg) {
     return reg < FIRST_VECTOR_REGISTER ? reg : reg - FIRST_VECTOR_REGISTER + JU_A64_V0 + 8;
 }

@@ -42,7 +42,8 @@ static inline void mark_references(analysis *a, const node *from) {
     uint32_t target = from->offset + (uint32_t)code->value;
     /* A CPU cannot predict which instructions refer to the code, so all of them mark something. */
     uint32_t refers = -(uint32_t)((code->base == PC_REGISTER) & (target < a->size));
-    a->marks[(target & refers) | (a->size & ~refers)] |= target_marks[code->operation] & refers;
+    a->marks[(target & refers) | (from->offset & ~refers)] |=
+        target_marks[code->operation] & refers;
     for (uint32_t i = 0; i < (code->width & refers) && target + i < a->size; i++)
         a->marks[target + i] |= MARK_ACCESSED;
 }

@@ -62,7 +62,8 @@ void ju_undo_trial(analysis *a) {
         ju_dequeue(a);
     while (a->undo.count) {
         const undo_record *record = LIST_ITEM(a->undo, undo_record, --a->undo.count);
-        node_numbered(a, record->node)->flow = record->flow;
+        for (uint32_t i = 0; i < record->count; i++)
+            node_numbered(a, record->node + i)->flow = record->flow;
     }
     a->frames.count = a->trial.frame_count;
     a->exits.count = a->trial.exit_count;
@@ -126,8 +127,9 @@ bool ju_keep_rules(analysis *a, path *on, uint32_t offset) {
     if (missing != NO_REGISTER)
         return ju_cannot_follow(a, on, offset, missing,
                                 "is saved where no register points any more");
-    if (is_on_trial(a, on))
-        a->trial.changes_frame = true;
+    if (is_on_trial(a, on) &&
+        !same_value(on->now.values[cpu->sp], frame_numbered(a, on->rules)->values[cpu->sp]))
+        a->trial.moves_sp = true;
     return (on->rules = keep_now(a, on));
 }
 
@@ -218,9 +220,15 @@ static bool merge_into(analysis *a, const path *on, node *start) {
     unsigned missing = missing_from(cpu, &merged);
     if (missing != NO_REGISTER)
         return ju_paths_disagree(a, on, start, missing);
+    /* Most often a saved register has changed on one path, which makes no difference to the rules.
+     */
+    bool keeps_rules = merged.known == known->known && merged.saved == known->saved &&
+                       !merged.reloaded && merged.lender == known->lender &&
+                       !needs_other_registers(cpu, &merged) &&
+                       same_value(merged.cfa_slot, known->cfa_slot);
     uint32_t kept = ju_keep_frame(a, &merged);
     if (kept)
-        set_flow(a, start, kept, kept, start->flow.origin);
+        set_flow(a, start, keeps_rules ? start->flow.rules : kept, kept, start->flow.origin);
     return kept && enqueue(a, start);
 }
 

@@ -73,7 +73,7 @@ static inline void set_flow(analysis *a, node *at, uint32_t rules, uint32_t arri
         bool is_recorded = at->flow.rules && at->flow.trial == a->trial.number;
         undo_record *record = is_recorded ? NULL : list_add(a, &a->undo, sizeof *record);
         if (record)
-            *record = (undo_record){a->node_at[at->offset], at->flow};
+            *record = (undo_record){a->node_at[at->offset], 1, at->flow};
     }
     at->flow =
         (node_flow){rules, arrival, origin, at->flow.rules ? at->flow.trial : a->trial.number};

@@ -3,12 +3,12 @@
 
 /* A register that points into the part of the stack that has this origin. sp comes first, and then
  * those that calls preserve. */
-static unsigned find_pointer(const instruction_set *cpu, const frame *in, uint32_t origin,
-                             register_mask among) {
-    const register_mask choices[] = {REGISTER_BIT(cpu->sp), REGISTER_BIT(cpu->fp), cpu->preserved,
-                                     among};
+static unsigned find_pointer(const instruction_set *cpu, const frame *in, uint32_t origin) {
+    if (in->values[cpu->sp].origin == origin)
+        return cpu->sp;
+    const register_mask choices[] = {REGISTER_BIT(cpu->fp), cpu->preserved, in->known};
     for (size_t i = 0; i < sizeof choices / sizeof *choices; i++)
-        for (register_mask rest = choices[i] & among & in->known; rest;) {
+        for (register_mask rest = choices[i] & in->known; rest;) {
             unsigned reg = take_register(&rest);
             if (in->values[reg].origin == origin)
                 return reg;
@@ -17,7 +17,7 @@ static unsigned find_pointer(const instruction_set *cpu, const frame *in, uint32
 }
 
 static rule rule_for_address(const instruction_set *cpu, const frame *in, value address) {
-    unsigned reg = find_pointer(cpu, in, address.origin, in->known);
+    unsigned reg = find_pointer(cpu, in, address.origin);
     if (reg == NO_REGISTER)
         return (rule){RULE_LOST, 0, 0};
     return (rule){RULE_AT_REGISTER, (uint16_t)reg, address.offset - in->values[reg].offset};
@@ -28,7 +28,7 @@ static void find_cfa(const instruction_set *cpu, const frame *in, frame_rules *r
     value fp = value_of(in, cpu->fp);
     bool has_frame_pointer = fp.origin == ORIGIN_CFA && in->saved >> cpu->fp & 1 &&
                              same_value(fp, slot_of(cpu, in, cpu->fp));
-    unsigned reg = has_frame_pointer ? cpu->fp : find_pointer(cpu, in, ORIGIN_CFA, in->known);
+    unsigned reg = has_frame_pointer ? cpu->fp : find_pointer(cpu, in, ORIGIN_CFA);
     result->cfa = (rule){RULE_LOST, 0, 0};
     result->cfa_addend = 0;
     if (in->cfa_slot.origin && (reg == NO_REGISTER || cpu->call_clobbers >> reg & 1))

@@ -52,7 +52,7 @@ static outcome try_guess(analysis *a, uint32_t offset, guess *tried) {
     const trial *result = &a->trial;
     /* Only the right frame is taken down exactly before a tail call. And code that builds a frame
      * by the ABI's rules is not already in one. */
-    bool fits = result->changes_frame &&
+    bool fits = result->moves_sp &&
                 (result->leaves_cleanly ||
                  (starts_empty && (result->calls || !(a->marks[offset] & MARK_TARGET))));
     tried->calls = result->calls;
@@ -74,7 +74,8 @@ static void accept_trial(analysis *a, uint32_t offset, const guess *accepted) {
     else if (!accepted->starts_function && !accepted->last_call && !is_case)
         supposed->handler = offset;
     for (uint32_t i = 0; i < a->undo.count; i++) {
-        const node *changed = node_numbered(a, LIST_ITEM(a->undo, undo_record, i)->node);
+        const undo_record *record = LIST_ITEM(a->undo, undo_record, i);
+        const node *changed = node_numbered(a, record->node + record->count - 1);
         function *owner = function_numbered(a, frame_numbered(a, changed->flow.rules)->function);
         if (changed->offset > owner->last_offset)
             owner->last_offset = changed->offset;
@@ -165,15 +166,16 @@ static uint32_t generalize(analysis *a, uint32_t frame_number) {
     return ju_keep_frame(a, &general);
 }
 
-static bool add_candidate(analysis *a, const node *exit) {
+static bool add_candidate(analysis *a, uint32_t function_number, const node *exit,
+                          bool is_at_call) {
     uint32_t frame_number = exit->flow.rules;
     const frame *added = frame_numbered(a, frame_number);
-    function *owner = function_numbered(a, added->function);
+    function *owner = function_numbered(a, function_number);
     size_t count = 0;
     for (candidate *each = candidate_numbered(a, owner->first_candidate); each;
          each = candidate_numbered(a, each->next), count++) {
         if (is_same_frame(a->cpu, frame_numbered(a, each->frame), added)) {
-            each->is_call |= is_call(&exit->code);
+            each->is_call |= is_at_call;
             return true;
         }
     }
@@ -183,7 +185,7 @@ static bool add_candidate(analysis *a, const node *exit) {
     candidate *room = general ? list_add(a, &a->candidates, sizeof *room) : NULL;
     if (!room)
         return false;
-    *room = (candidate){general, owner->first_candidate, is_call(&exit->code)};
+    *room = (candidate){general, owner->first_candidate, is_at_call};
     owner->first_candidate = a->candidates.count;
     return true;
 }
@@ -191,7 +193,8 @@ static bool add_candidate(analysis *a, const node *exit) {
 static bool collect_candidates(analysis *a) {
     for (uint32_t i = 0; i < a->exits.count; i++) {
         const node *exit = node_numbered(a, *LIST_ITEM(a->exits, uint32_t, i));
-        if (!add_candidate(a, exit))
+        if (!add_candidate(a, frame_numbered(a, exit->flow.rules)->function, exit,
+                           is_call(&exit->code)))
             return false;
     }
     a->exits.count = 0;
@@ -270,6 +273,25 @@ static guess *likeliest(const analysis *a, guesses *all, outcome best) {
 
 typedef enum verdict { FOLLOWED, LEFT_WITHOUT_RULES, TRY_AGAIN, STOPPED } verdict;
 
+/* Dead code, and handlers of faults, can have a frame that no call has. So when no guess fits, the
+ * frames of the code that they ran into are tried, and those of the branches just before. Returns
+ * whether any is new. */
+static bool add_further_candidates(analysis *a, const guesses *all) {
+    enum { BYTES_BEFORE = 512 };
+    uint32_t count = a->candidates.count;
+    for (const guess *each = all->items; each < all->items + all->count; each++)
+        if (each->failure.is_at_join && is_reached(a, each->failure.offset))
+            add_candidate(a, all->function, node_numbered(a, a->node_at[each->failure.offset]),
+                          false);
+    for (uint32_t offset = all->offset; offset-- && all->offset - offset < BYTES_BEFORE;) {
+        const node *at = node_numbered(a, a->node_at[offset]);
+        if (at->flow.rules && (at->code.operation == OP_JUMP || at->code.operation == OP_BRANCH) &&
+            frame_numbered(a, at->flow.rules)->function == all->function)
+            add_candidate(a, all->function, at, false);
+    }
+    return ju_spend(a, BYTES_BEFORE / 16, all->offset) && a->candidates.count > count;
+}
+
 /* Of guesses that are all contradicted, the one that got furthest explains the refusal best. */
 static verdict refuse_or_blame(analysis *a, const guesses *all) {
     const guess *furthest = all->items;
@@ -295,7 +317,7 @@ static bool refuse_as_ambiguous(analysis *a, uint32_t offset) {
 }
 
 /* Amid data, bytes count as code only if they confirm a frame. */
-static verdict follow_guesses(analysis *a, guesses *all, bool is_amid_data) {
+static verdict follow_guesses(analysis *a, guesses *all, bool is_amid_data, bool lacks_caller) {
     outcome best = CONTRADICTED;
     bool calls = false;
     for (guess *each = all->items; each < all->items + all->count; each++) {
@@ -309,11 +331,11 @@ static verdict follow_guesses(analysis *a, guesses *all, bool is_amid_data) {
         best = each->outcome > best ? each->outcome : best;
         calls |= each->outcome != CONTRADICTED && each->calls;
     }
-    if (is_amid_data)
+    if (is_amid_data || (lacks_caller && best == CONTRADICTED))
         return LEFT_WITHOUT_RULES;
 
     if (best == CONTRADICTED)
-        return refuse_or_blame(a, all);
+        return add_further_candidates(a, all) ? TRY_AGAIN : refuse_or_blame(a, all);
     guess *chosen = likeliest(a, all, best);
     /* Later code may yet jump here, and bring the frame. */
     bool can_wait = a->marks[all->offset] & MARK_TARGET && chosen && chosen->starts_function;
@@ -410,16 +432,23 @@ bool ju_follow_unreached(analysis *a) {
             continue;
         }
         uint32_t end = ju_end_of_run(a, offset);
+        /* sljit writes subroutines that nothing calls. With no caller, they have no frame either.
+         */
+        const instruction *first = &node_numbered(a, a->node_at[offset])->code;
+        bool lacks_caller =
+            takes_return_address(a->cpu, first) && !(a->marks[offset] & MARK_TARGET);
         is_amid_data |= !end;
         all.offset = offset;
         verdict result = LEFT_WITHOUT_RULES;
         if (end && !(a->marks[offset] & MARK_ENTRY))
-            result = list_guesses(a, before, adjoins, &all) ? follow_guesses(a, &all, is_amid_data)
-                                                            : STOPPED;
+            result = list_guesses(a, before, adjoins, &all)
+                         ? follow_guesses(a, &all, is_amid_data, lacks_caller)
+                         : STOPPED;
         if (result == STOPPED || (result == FOLLOWED && !ju_settle_calls(a)))
             return false;
         if (result == LEFT_WITHOUT_RULES) {
             offset = is_amid_data ? offset + a->cpu->alignment : end;
+            is_amid_data |= lacks_caller;
             adjoins = false;
         }
     }

@@ -3,6 +3,7 @@
 //
 //     size=N  about so many bytes of arithmetic, branches, loops and calls
 #include "bench/harness/worker.h"
+#include "bench/infer/heap.h"
 
 #include <asmjit/x86.h>
 #include <jitunwind/infer.h>
@@ -80,6 +81,7 @@ template <void (*run)(size_t)> double time_each_byte() {
 
 int main(int argc, char **argv) {
     bench_start(argc, argv);
+    keep_large_blocks();
     statements = bench_number("size", 1000) / 20;
     generate(1);
     const CodeBuffer &buffer = code.textSection()->buffer();

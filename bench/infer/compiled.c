@@ -2,6 +2,7 @@
  *
  *     library=PATH  absolute, or among the host's libraries */
 #include "bench/harness/worker.h"
+#include "bench/infer/heap.h"
 #include "tests/dwarf/elf_file.h"
 
 #include <jitunwind/infer.h>
@@ -32,6 +33,7 @@ static double time_describe(void) {
 
 int main(int argc, char **argv) {
     bench_start(argc, argv);
+    keep_large_blocks();
     const char *library = bench_option("library", "libstdc++.so.6");
     char path[4096];
     snprintf(path, sizeof path, "%s/%s", *library == '/' ? "" : LIBRARIES, library);

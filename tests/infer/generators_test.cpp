@@ -64,6 +64,11 @@ void pcre2_backtracks_through_verbs_and_lookarounds(void **) {
         "abcce");
 }
 
+void pcre2_leaves_dead_code(void **) {
+    check_pattern("(?C1)b+", PCRE2_UTF | PCRE2_MATCH_INVALID_UTF, "abb");
+    check_pattern("(?C1)(*ACCEPT)a(?:ab)*", 0, "a");
+}
+
 // ---- asmjit's Compiler, which writes its prologues out of sight.
 
 // It keeps more values across a call than there are registers, and loads a constant.
@@ -206,6 +211,7 @@ int main() {
         cmocka_unit_test(pcre2_uses_its_subroutines),
         cmocka_unit_test(pcre2_calls_out_from_a_recursion),
         cmocka_unit_test(pcre2_backtracks_through_verbs_and_lookarounds),
+        cmocka_unit_test(pcre2_leaves_dead_code),
         cmocka_unit_test(asmjit_compiles_plain_frames),
 #ifdef __x86_64__
         cmocka_unit_test(asmjit_realigns_the_stack),

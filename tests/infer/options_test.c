@@ -143,6 +143,16 @@ static void a_fragment_is_entered_with_given_rules(void **state) {
     check_refused_with(code, options, JU_ERR_ARGUMENT, 0, "r12 has a kind of rule");
 }
 
+/* No call has the frame of this handler, but the code that it jumps to does. */
+static void a_handler_of_faults_gets_the_frame_that_it_joins(void **state) {
+    (void)state;
+    /* push rbx; mov ebx, [rdi]; 3: pop rbx; ret; xor eax, eax; jmp 3 */
+    ju_row row = rules_at(X86(0x53, 0x8b, 0x1f, 0x5b, 0xc3, 0x31, 0xc0, 0xeb, 0xfa),
+                          (ju_code_options){0}, 5);
+    assert_int_equal(row.cfa_offset, 16);
+    assert_int_equal(row.operand[JU_X64_RBX], -16);
+}
+
 static void declared_data_gets_no_rules(void **state) {
     (void)state;
     /* What would be push rbx; ret, and then a function. */
@@ -249,6 +259,7 @@ int main(void) {
         cmocka_unit_test(aarch64_code_that_cannot_be_followed_is_refused),
         cmocka_unit_test(a_handler_that_fits_two_frames_needs_an_entry),
         cmocka_unit_test(a_fragment_is_entered_with_given_rules),
+        cmocka_unit_test(a_handler_of_faults_gets_the_frame_that_it_joins),
         cmocka_unit_test(declared_data_gets_no_rules),
         cmocka_unit_test(a_copy_is_read_as_at_its_address),
         cmocka_unit_test(code_can_have_a_convention_of_its_own),

@@ -6,43 +6,17 @@ import re
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 import unittest
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ["JU_TEST_BUILD"])
-HERE = BUILD / "tests/tools"
-JU_STACK = BUILD / "tools/ju-stack"
-TARGET = HERE / "tools_target"
+from support import BUILD, HERE, JU_STACK, MAIN_STACK, SOURCE, TARGET
+from support import Case, crash, gdb, run, stack_names, started, states, wait_until
+
 PLUGIN = BUILD / "tools/jitunwind-gdb.so"
 LOAD_PLUGIN = ["-iex", f"jit-reader-load {PLUGIN}"]
 UNNAMED_TRAP = ["??", "??", "native_between", "??", "call_middle", "??", "main"]
-MAIN_STACK = ["inner", "native_between", "middle", "call_middle", "outer", "main"]
-TIMEOUT_SECONDS = 120
-
-os.environ.pop("DEBUGINFOD_URLS", None)
-os.environ["JITUNWIND"] = "no-gdb"  # or starting under gdb would switch publishing on
-
-
-def run(*words: object) -> "subprocess.CompletedProcess[str]":
-    return subprocess.run(
-        [str(word) for word in words],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=TIMEOUT_SECONDS,
-    )
-
-
-def gdb(*words: object, program: str = "gdb") -> str:
-    settings = ["-iex", "set debug-file-directory", "-iex", "set backtrace past-main on"]
-    result = run(program, "-nx", "-batch", *settings, *words)
-    return result.stdout + result.stderr
 
 
 def gdb_names(output: str) -> list[str]:
@@ -50,62 +24,6 @@ def gdb_names(output: str) -> list[str]:
     names = re.findall(r"^#(\d+) +(?:0x\w+ (?:\[PAC\] )?in )?(\S+)", output, re.MULTILINE)
     start = max(index for index, (number, _) in enumerate(names) if number == "0")
     return [name for _, name in names[start:]]
-
-
-def stack_names(output: str) -> list[str]:
-    """Without the suffix of a compiler's clone."""
-    return re.findall(r"^#\d+ +0x\w+ ([^+.\n]+)", output, re.MULTILINE)
-
-
-def wait_until(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        time.sleep(0.002)
-
-
-def states(pid: int) -> set[str]:
-    files = Path(f"/proc/{pid}/task").glob("*/stat")
-    return {file.read_text().rpartition(") ")[2][0] for file in files}
-
-
-@contextmanager
-def started(*words: object, tools: str = "no-gdb") -> Iterator["subprocess.Popen[str]"]:
-    with subprocess.Popen(
-        [str(word) for word in words],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-        env={**os.environ, "JITUNWIND": tools},
-    ) as child:
-        try:
-            assert child.stdout and child.stdout.readline() == "ready\n"
-            if "wait" in words:
-                wait_until(lambda: states(child.pid) == {"S"})
-            yield child
-        finally:
-            child.kill()
-
-
-class Case(unittest.TestCase):
-    def setUp(self) -> None:
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
-
-    def assert_run_of(self, expected: list[str], names: list[str]) -> None:
-        self.assertIn(f" {' '.join(expected)} ", f" {' '.join(names)} ")
-
-    def stacks_of(self, pid: int) -> str:
-        result = run(JU_STACK, pid)
-        self.assertEqual((result.returncode, result.stderr), (0, ""), result.stdout)
-        return result.stdout
-
-    def assert_ends_well(self, child: "subprocess.Popen[str]") -> str:
-        output = child.communicate(timeout=TIMEOUT_SECONDS)[0]
-        self.assertEqual(child.returncode, 0)
-        return output
 
 
 class Stack(Case):
@@ -264,6 +182,15 @@ class OtherCpus(Case):
         self.assertEqual(f"frame {frames}", inside, outside.stderr)
         self.assertIn("function middle clauses=1 type=1234\n", functions)
 
+    def check_core(self, cpu: str) -> None:
+        """qemu-user writes the guest's core file itself, and the kernel writes that of i686."""
+        program = self.folder / cpu
+        core = crash(self.folder, *self.EMULATORS[cpu], program, "trap")
+        if not core:
+            self.skipTest("this machine sends core files elsewhere")
+        names = stack_names(self.stacks_of("--core", core))
+        self.assert_run_of(["trapping", *MAIN_STACK], names)
+
     def check_plugin(self, cpu: str) -> None:
         """No names: the functions come after gdb has attached."""
         program, socket = self.folder / cpu, self.folder / "socket"
@@ -297,6 +224,7 @@ class OtherCpus(Case):
                 self.check_image(cpu)
                 if cpu in ("aarch64", "i686") and PLUGIN.exists():
                     self.check_plugin(cpu)
+                self.check_core(cpu)
         if "i686" in cpus:
             with started(self.folder / "i686", "wait") as child:
                 output = self.stacks_of(child.pid)

@@ -15,6 +15,7 @@ add_library(ju_stack_parts STATIC
     options.c
     other_jits.c
     perf_map.c
+    place.c
     pool.c
     ranges.c
     sampler.c

@@ -121,9 +121,18 @@ void gdb_list_free(gdb_list *list) {
     gdb_list_update(list, NULL, NULL, 0);
 }
 
-static listed_object *object_at(const gdb_list *list, uint64_t address) {
-    const address_range *found = ranges_find(&list->code, address);
-    return found ? ju_pointer(found->value) : NULL;
+/* Sections overlap when a JIT and this library both list some code, or list the gaps between. */
+typedef struct object_search {
+    const address_range *latest;
+    unsigned count;
+} object_search;
+
+static listed_object *next_object_at(const gdb_list *list, uint64_t address,
+                                     object_search *search) {
+    search->latest = ranges_find_older(&list->code, address, search->latest);
+    return search->latest && search->count++ <= MOST_RECORDS_PASSED
+               ? ju_pointer(search->latest->value)
+               : NULL;
 }
 
 static bool index_symbol(void *context, const Elf64_Sym *symbol, const char *name) {
@@ -133,7 +142,8 @@ static bool index_symbol(void *context, const Elf64_Sym *symbol, const char *nam
     if (elf->header.e_type == ET_REL && symbol->st_shndx != SHN_ABS &&
         !ju_elf_section(elf, symbol->st_shndx, &section))
         return true;
-    if (ju_elf_is_function(symbol) && *name)
+    if (ju_elf_is_function(symbol) && *name &&
+        !is_stand_in_name(name, section.sh_addr + symbol->st_value))
         ranges_add(&object->functions, section.sh_addr + symbol->st_value, symbol->st_size,
                    (uint64_t)((const uint8_t *)name - object->bytes.bytes));
     return true;
@@ -151,13 +161,15 @@ static void read_source(listed_object *object) {
 
 bool gdb_list_describe(gdb_list *list, uint64_t address, bool wants_source, byte_pool *strings,
                        code_place *result) {
-    listed_object *object = object_at(list, address);
-    if (!object)
-        return false;
-    if (!object->has_read_symbols)
-        image_each_symbol(&object->image, NULL, index_symbol, object);
-    object->has_read_symbols = true;
-    const address_range *function = ranges_find(&object->functions, address);
+    listed_object *object;
+    const address_range *function = NULL;
+    for (object_search search = {0};
+         !function && (object = next_object_at(list, address, &search));) {
+        if (!object->has_read_symbols)
+            image_each_symbol(&object->image, NULL, index_symbol, object);
+        object->has_read_symbols = true;
+        function = ranges_find(&object->functions, address);
+    }
     if (!function)
         return false;
     const char *name = (const char *)object->bytes.bytes + function->value;
@@ -201,8 +213,12 @@ static void read_rules(listed_object *object, ju_remote *remote) {
 }
 
 bool gdb_list_find_rules(gdb_list *list, ju_remote *remote, uint64_t address, ju_fde *fde) {
-    listed_object *object = object_at(list, address);
-    if (object && !object->has_read_rules)
-        read_rules(object, remote);
-    return object && frame_table_find(&object->rules, address, 0, fde);
+    listed_object *object;
+    for (object_search search = {0}; (object = next_object_at(list, address, &search));) {
+        if (!object->has_read_rules)
+            read_rules(object, remote);
+        if (frame_table_find(&object->rules, address, 0, fde))
+            return true;
+    }
+    return false;
 }

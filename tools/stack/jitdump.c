@@ -126,16 +126,24 @@ static void find_line(ju_reader reader, uint64_t start, uint64_t address, byte_p
 
 bool jitdump_describe(jitdump *dump, const ju_elf_source *file, uint64_t address,
                       byte_pool *strings, code_place *result) {
-    const address_range *code = ranges_find(&dump->code, address);
-    if (!code)
+    const address_range *code = NULL;
+    const jitdump_function *function;
+    const char *name;
+    unsigned passed = 0;
+    do {
+        if (!(code = ranges_find_older(&dump->code, address, code)) ||
+            passed++ > MOST_RECORDS_PASSED)
+            return false;
+        function = &JU_ITEMS(dump->functions, jitdump_function)[code->value];
+        name = (const char *)read_part(dump, file, function->name).bytes;
+    } while (is_stand_in_name(name, code->start));
+    if (!*name)
         return false;
-    const jitdump_function *function = &JU_ITEMS(dump->functions, jitdump_function)[code->value];
     result->start = code->start;
-    result->function.name =
-        pool_keep_text(strings, (const char *)read_part(dump, file, function->name).bytes);
+    result->function.name = pool_keep_text(strings, name);
     find_line(read_part(dump, file, function->lines), function->first_address,
               function->first_address + (address - code->start), strings, &result->function);
-    return result->function.name;
+    return true;
 }
 
 bool jitdump_find_rules(jitdump *dump, const ju_elf_source *file, ju_arch arch, uint64_t address,

@@ -2,7 +2,6 @@
  * turn. gdb's list comes first, since it alone forgets code that has been freed. */
 #include "tools/stack/other_jits.h"
 
-#include "jitinfo/view.h"
 #include "os/tracee.h"
 
 #include <fcntl.h>
@@ -130,41 +129,30 @@ static void update(other_jits *jits) {
     }
 }
 
-/* This library publishes nameless functions too, as jit_<address>. Those must not hide a name. */
-static bool take_if_named(code_place *found, name_source source, code_place *result) {
-    ju_writer label = {0};
-    ju_put_label_of(&label, "", found->start, 0);
-    ju_put_u8(&label, 0);
-    bool is_named =
-        found->function.name && strcmp(found->function.name, JU_ITEMS(label, char)) != 0;
-    ju_writer_free(&label);
-    if (is_named) {
-        found->named_by = source;
-        *result = *found;
+static name_source ask_each_source(other_jits *jits, uint64_t address, code_place *found) {
+    stack_target *target = jits->modules->target;
+    byte_pool *strings = &target->strings;
+    if (gdb_list_describe(&jits->list, address, target->options->wants_source, strings, found))
+        return NAMED_BY_GDB_LIST;
+    for (size_t i = 0; i < jits->dump_count; i++) {
+        ju_elf_source file = source_of(&jits->dump_files[i]);
+        if (jitdump_describe(&jits->dumps[i], &file, address, strings, found))
+            return NAMED_BY_JITDUMP;
     }
-    *found = (code_place){0};
-    return is_named;
+    ju_elf_source file = source_of(&jits->map_file);
+    return perf_map_describe(&jits->map, &file, address, strings, found) ? NAMED_BY_PERF_MAP
+                                                                         : NAMED_BY_NOTHING;
 }
 
 bool other_jits_describe(other_jits *jits, uint64_t address, code_place *result) {
-    stack_target *target = jits->modules->target;
-    byte_pool *strings = &target->strings;
-    code_place found = {0};
     update(jits);
-    gdb_list_describe(&jits->list, address, target->options->wants_source, strings, &found);
-    if (take_if_named(&found, NAMED_BY_GDB_LIST, result))
-        return true;
-    for (size_t i = 0; i < jits->dump_count; i++) {
-        ju_elf_source file = source_of(&jits->dump_files[i]);
-        jitdump_describe(&jits->dumps[i], &file, address, strings, &found);
-        if (!target->options->wants_source)
-            found.function = (source_frame){.name = found.function.name};
-        if (take_if_named(&found, NAMED_BY_JITDUMP, result))
-            return true;
-    }
-    ju_elf_source file = source_of(&jits->map_file);
-    perf_map_describe(&jits->map, &file, address, strings, &found);
-    return take_if_named(&found, NAMED_BY_PERF_MAP, result);
+    code_place found = {0};
+    found.named_by = ask_each_source(jits, address, &found);
+    if (!jits->modules->target->options->wants_source)
+        found.function = (source_frame){.name = found.function.name};
+    if (found.named_by)
+        *result = found;
+    return found.named_by;
 }
 
 bool other_jits_find_rules(other_jits *jits, uint64_t address, ju_fde *fde) {

@@ -41,7 +41,7 @@ static size_t read_piece(const ju_elf_source *file, uint64_t position, char *buf
 
 static void add_line(perf_map *map, char *text, char *end, uint64_t position) {
     map_line line;
-    if (parse_line(text, end, &line))
+    if (parse_line(text, end, &line) && !is_stand_in_name(line.name, line.start))
         ranges_add(&map->functions, line.start, line.size, position);
 }
 

@@ -34,4 +34,11 @@ typedef struct code_place {
     unsigned kind; /* ju_function_kind, for generated code */
 } code_place;
 
+/* Whether this is the jit_<address> under which this library publishes a function that has no name.
+ * It must not hide the real name that the function's own JIT has published. */
+bool is_stand_in_name(const char *name, uint64_t start);
+
+/* A lookup passes over at most this many newer records that do not answer it. */
+enum { MOST_RECORDS_PASSED = 64 };
+
 #endif

@@ -22,26 +22,24 @@ void ranges_add(ranges *set, uint64_t start, uint64_t size, uint64_t value) {
     unsigned level = 63 - (unsigned)__builtin_clzll(size);
     uintptr_t key = cell_key(cell_at(start, level), level);
     size_t older = newest_in_cell(set, key);
-    if (older) {
+    if (older)
         ju_map_remove(&set->cells, key, older);
-        /* A JIT that reuses one place over and over must not make the list long. */
-        const address_range *last = &JU_ITEMS(set->items, address_range)[older - 1];
-        if (last->start >= start && last->start + last->size <= start + size)
-            older = last->older;
-    }
     ju_put_bytes(&set->items, &(address_range){start, size, value, older}, sizeof(address_range));
     ju_map_add(&set->cells, key, ranges_count(set));
     set->levels |= (uint64_t)1 << level;
 }
 
-const address_range *ranges_find(const ranges *set, uint64_t address) {
+const address_range *ranges_find_older(const ranges *set, uint64_t address,
+                                       const address_range *than) {
     const address_range *items = JU_ITEMS(set->items, address_range);
+    size_t newest = than ? (size_t)(than - items) : ranges_count(set);
     size_t best = 0;
     for (uint64_t levels = set->levels; levels;) {
         unsigned level = ju_take_lowest_bit(&levels);
         for (unsigned below = 0; below < 2; below++) {
             size_t at = newest_in_cell(set, cell_key(cell_at(address, level) - below, level));
-            while (at > best && address - items[at - 1].start >= items[at - 1].size)
+            while (at > best &&
+                   (at > newest || address - items[at - 1].start >= items[at - 1].size))
                 at = items[at - 1].older;
             best = at > best ? at : best;
         }

@@ -22,8 +22,14 @@ typedef struct ranges {
 /* Ignores a range that is empty or wraps around. */
 void ranges_add(ranges *set, uint64_t start, uint64_t size, uint64_t value);
 
-/* NULL if none holds the address. The result is good until the next ranges_add. */
-const address_range *ranges_find(const ranges *set, uint64_t address);
+/* The newest range that holds the address and was added before `than`, which may be NULL. NULL if
+ * there is none. The result is good until the next ranges_add. */
+const address_range *ranges_find_older(const ranges *set, uint64_t address,
+                                       const address_range *than);
+
+static inline const address_range *ranges_find(const ranges *set, uint64_t address) {
+    return ranges_find_older(set, address, NULL);
+}
 
 static inline size_t ranges_count(const ranges *set) {
     return JU_ITEM_COUNT(set->items, address_range);

@@ -10,7 +10,6 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -105,19 +104,18 @@ int64_t ju_tracing_clock(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* We poll, because no wait with a time limit leaves SIGCHLD alone. A thread usually stops within
- * microseconds, and a sleep would keep it stopped for much longer, so the first polls only yield.
+/* We poll, because no wait with a time limit leaves SIGCHLD alone. A thread on another CPU stops
+ * within microseconds, and a sleep would keep it stopped for longer, so the first polls follow at
+ * once. Yielding would be worse: on a busy machine it gives away a whole time slice.
  * Returns false once the time is up. */
 static bool pause_between_polls(int64_t start) {
-    enum { TIME_LIMIT = 1000000000, YIELDING_TIME = 200000, LONGEST_PAUSE = 5000000 };
+    enum { TIME_LIMIT = 1000000000, SPIN_TIME = 40000, FIRST_PAUSE = 20000, LONGEST_PAUSE = 5000000 };
     int64_t waited = ju_tracing_clock() - start;
     if (waited > TIME_LIMIT)
         return false;
-    long pause = waited / 16 < LONGEST_PAUSE ? (long)(waited / 16) : LONGEST_PAUSE;
-    if (waited < YIELDING_TIME)
-        sched_yield();
-    else
-        nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
+    long pause = FIRST_PAUSE + (long)(waited / 16);
+    if (waited > SPIN_TIME)
+        nanosleep(&(struct timespec){.tv_nsec = pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE}, NULL);
     return true;
 }
 

@@ -104,8 +104,7 @@ static double lost_share;
 
 /* The thread reads the clock without pause, so each gap between readings is time that it lost. That
  * is far steadier than timing its work. */
-static void measure_gaps(void) {
-    const double duration = 1e9;
+static double share_lost_in(double duration) {
     const double shortest_gap = 1e3;
     double lost = 0;
     double begin = bench_wall_time();
@@ -115,23 +114,33 @@ static void measure_gaps(void) {
         lost += now - last > shortest_gap ? now - last : 0;
         last = now;
     }
-    lost_share = lost / (last - begin);
+    return lost / (last - begin);
 }
 
-/* The percentage of its time that the thread loses, to the sampler and to everything else. */
+static int compare_shares(const void *left, const void *right) {
+    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
+}
+
+static void measure_gaps(void) {
+    double shares[7];
+    size_t count = sizeof shares / sizeof *shares;
+    for (size_t i = 0; i < count; i++)
+        shares[i] = share_lost_in(1e8);
+    qsort(shares, count, sizeof *shares, compare_shares);
+    lost_share = shares[count / 2];
+}
+
+/* The percentage of its time that the thread loses while it is sampled, to that and to all else. */
 static double time_lost(void) {
-    if (bench_option_is("with", "nothing")) {
-        descend(DEPTH, measure_gaps);
-        return 100 * lost_share;
-    }
+    descend(DEPTH, measure_gaps);
+    bench_detail("unsampled", 100 * lost_share);
     int output;
-    pid_t sampler =
-        start((const char *[]){JU_STACK, "-s", "60", "-r", "100", own_id, NULL}, &output);
+    pid_t sampler = start((const char *[]){JU_STACK, "-s", "60", "-r", "100", own_id, NULL}, &output);
     descend(DEPTH, measure_gaps); /* Meanwhile the sampler reads its debug information. */
     descend(DEPTH, measure_gaps);
     kill(sampler, SIGTERM);
     await_success(sampler);
-    BENCH_CHECK(count_in(output, "measure_gaps", true) > 150);
+    BENCH_CHECK(count_in(output, "measure_gaps", true) > 100);
     return 100 * lost_share;
 }
 

@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { SECOND = 1000000000 };
@@ -159,6 +160,7 @@ int sample_process(stack_target *target, ju_writer *out) {
                                .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    prctl(PR_SET_TIMERSLACK, 1UL); /* A thread stays stopped while we oversleep. */
     sampler counts = {0};
     check_library_version(target);
     walker_init(&counts.walker, target);

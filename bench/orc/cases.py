@@ -18,6 +18,8 @@ ROUTES = {
     "preload": ("", True),
     "adapter": ("with=adapter", False),
     "adapter-accel": ("with=adapter", True),
+    "plugin": ("with=plugin", False),
+    "plugin-accel": ("with=plugin", True),
 }
 UNWINDERS: dict[int, Callable[[Contender], Contender]] = {
     16: lambda contender: contender,

@@ -1,11 +1,11 @@
 /* The life of an ORC JIT with many one-function modules.
  *
- * Options: size; with=adapter, or else a default LLJIT. The JIT compiles one module, and the rest
- * are copies of that object under other names: compiling is the same work for every contender, and
- * would be nine tenths of the run. Figures are for one module, or one throw. */
+ * Options: size; with=adapter or with=plugin, or else a default LLJIT. The JIT compiles one module,
+ * and the rest are copies of that object under other names: compiling is the same work for every
+ * contender, and would be nine tenths of the run. Figures are for one module, or one throw. */
 #include "bench/harness/worker.h"
 #include "tests/adapters/cxx.h"
-#include "tests/adapters/lljit.h"
+#include "tests/adapters/jitlink.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -32,7 +32,8 @@ static LLVMErrorRef keep_first(void *unused, LLVMMemoryBufferRef *object) {
 static LLVMOrcLLJITRef new_jit(void) {
     if (bench_option_is("with", "adapter"))
         return lljit_new_adapted(NULL, &(ju_orc_options){.object_transform = keep_first});
-    LLVMOrcLLJITRef jit = lljit_new_plain(NULL);
+    LLVMOrcLLJITRef jit =
+        bench_option_is("with", "plugin") ? jitlink_new(JITLINK_DEFAULT) : lljit_new_plain(NULL);
     LLVMOrcObjectTransformLayerSetTransform(LLVMOrcLLJITGetObjTransformLayer(jit), keep_first,
                                             NULL);
     return jit;

@@ -224,7 +224,7 @@ class JITLinkPlugin : public llvm::orc::ObjectLinkingLayer::Plugin {
             return;
         }
         auto link = std::make_shared<detail::Link>(graph, object);
-        passes.PrePrunePasses.push_back(as_pass(detail::Link::keep_local_names));
+        passes.PrePrunePasses.push_back(as_pass(&detail::Link::keep_local_names));
         passes.PostPrunePasses.push_back(as_pass([link](Graph &g) { link->pad_for_perf(g); }));
         // This must come before the pass of LLVM's registration, whichever plug-in was added first.
         passes.PostFixupPasses.insert(passes.PostFixupPasses.begin(),
@@ -244,7 +244,7 @@ class JITLinkPlugin : public llvm::orc::ObjectLinkingLayer::Plugin {
                                      llvm::orc::ResourceKey) override {}
 
   private:
-    template <typename Step> static llvm::jitlink::LinkGraphPassFunction as_pass(Step step) {
+    template <typename Step> static llvm::jitlink::LinkGraphPassFunction as_pass(const Step &step) {
         return [step](Graph &graph) -> llvm::Error {
             step(graph);
             return llvm::Error::success();

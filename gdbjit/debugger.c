@@ -59,7 +59,7 @@ static ju_status gather_batch(uint32_t first, bool foreign, ju_writer *missing) 
     /* Foreign code that we leave out may be in an image that its own JIT has listed. */
     bool is_described_elsewhere = object || is_foreign != foreign;
     JU_EACH_RECORD (record, ju_record_at(first)) {
-        if (ju_image_set_has(record))
+        if (ju_image_set_has(record) || (JU_LOAD(record->flags) & JU_RECORD_DISPLACED))
             continue;
         ju_status status = is_described_elsewhere ? ju_image_set_avoid(record) : JU_OK;
         if (status)

@@ -197,9 +197,11 @@ ju_status ju_image_set_avoid(const ju_record *record) {
     return rebuild_window(window, NULL, 0, JU_MAX_IMAGE_MEMBERS);
 }
 
-void ju_image_set_remove(uint32_t first) {
+/* Hides the records of a batch from `first` up to `end`. */
+static void remove_shown_records(uint32_t first, uint32_t end) {
     ju_image *changed = NULL;
-    JU_EACH_RECORD (record, ju_record_at(first)) {
+    for (uint32_t index = first; index != end; index = ju_used_record(index)->next) {
+        const ju_record *record = ju_used_record(index);
         image_window window = window_at(JU_LOAD(record->start));
         ju_image *image = image_in(window);
         ju_image_member *member = image ? ju_image_member_of(image, record) : NULL;
@@ -225,6 +227,14 @@ void ju_image_set_remove(uint32_t first) {
         if (!stays && !next)
             ju_refresh_breakpoints();
     }
+}
+
+void ju_image_set_remove(uint32_t first) {
+    remove_shown_records(first, 0);
+}
+
+void ju_image_set_remove_one(uint32_t index) {
+    remove_shown_records(index, ju_used_record(index)->next);
 }
 
 void ju_image_set_clear(void) {

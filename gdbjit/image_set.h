@@ -17,6 +17,7 @@ ju_status ju_image_set_avoid(const ju_record *record);
 /* Hides whichever records of the batch are shown. `first` is the index of its first record. It
  * needs no memory. */
 void ju_image_set_remove(uint32_t first);
+void ju_image_set_remove_one(uint32_t index);
 
 /* Hides and frees everything. */
 void ju_image_set_clear(void);

@@ -7,7 +7,8 @@
  *     registrations, and then only if its function lands in the same record.
  * R3. A writer fills a record, and what it points to, before it stores the id (release). It clears
  *     the id, and then fences (release), before it changes or frees any of that. Only `start`
- *     changes in a live record, in one store, when its function moves.
+ *     changes in a live record, in one store, when its function moves. So does a borrowed `fde`,
+ *     when its owner deregisters it.
  * R4. A reader loads the id (acquire), copies what it needs, fences (acquire) and loads the id
  *     again. If it saw a later write, the fences make it see the cleared id too. So equal positive
  *     ids mean that the copy is of one live function. Otherwise the reader reports that the
@@ -33,6 +34,8 @@ enum {
     JU_RECORD_INDEX_ONLY = 1 << 4,   /* not given to the system unwinders */
     JU_RECORD_DISPATCHED = 1 << 5,   /* our personality and dispatcher run its clauses */
     JU_RECORD_MOVING = 1 << 6,       /* new code may overlap it for now */
+    JU_RECORD_DISPLACED = 1 << 10,   /* foreign, and an index-only record has its place */
+    JU_RECORD_BORROWS_FDE = 1 << 11, /* index-only, and `fde` is the displaced record's */
     JU_RECORD_CALLED = 1 << 12,      /* a fragment that begins a funclet */
     JU_RECORD_PADDED = 1 << 13,      /* JU_BATCH_PADDED */
     JU_RECORD_PERF_PADDED = 1 << 14, /* JU_BATCH_PERF_PADDED */

@@ -183,6 +183,10 @@ void ju_table_insert(uint32_t index);
 /* Needs no memory. */
 void ju_table_remove(uint32_t index);
 
+/* Gives one record's place to another with the same range. Both are live, so a reader finds one or
+ * the other, and the old one may die afterwards (T4). Needs no memory. */
+void ju_table_replace(uint32_t old_index, uint32_t new_index);
+
 /* Forgets the spare nodes of an empty table, before the pool is released. */
 void ju_table_forget(void);
 

@@ -328,6 +328,37 @@ void ju_table_remove(uint32_t index) {
         clear_in_cells(ju_table.roots, JU_ROOT_SHIFT, JU_COUNT(ju_table.roots) - 1, index, whole);
 }
 
+static void replace_in_cells(atomic_uintptr_t *slots, unsigned shift, uintptr_t mask,
+                             uint32_t old_index, uint32_t new_index, record_part whole) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): no node has more bits than its cell */
+    for (uintptr_t cell = whole.low >> shift; cell <= whole.high >> shift; cell++) {
+        uintptr_t held = JU_LOAD(slots[cell & mask]);
+        unsigned tag = ju_slot_tag(held);
+        if (held == slot_of_record(old_index)) {
+            JU_RELEASE(slots[cell & mask], slot_of_record(new_index));
+        } else if (tag == JU_SLOT_BUCKET) {
+            ju_bucket *bucket = ju_slot_target(held, tag);
+            for (uint64_t lanes = lanes_in_use(bucket); lanes;) {
+                unsigned lane = ju_take_lowest_bit(&lanes);
+                if (JU_LOAD(bucket->records[lane]) == old_index)
+                    JU_RELEASE(bucket->records[lane], new_index);
+            }
+        } else if (tag >= JU_SLOT_SPLIT) {
+            ju_node *node = ju_slot_target(held, tag);
+            replace_in_cells(node->slots, shift - ju_node_bits(tag), cell_mask(ju_node_bits(tag)),
+                             old_index, new_index, part_in_cell(whole, cell << shift, shift));
+        }
+    }
+}
+
+void ju_table_replace(uint32_t old_index, uint32_t new_index) {
+    replace_in_cells(ju_table.roots, JU_ROOT_SHIFT, JU_COUNT(ju_table.roots) - 1, old_index,
+                     new_index, whole_record(old_index));
+    /* A reader that has loaded the old index, and then finds that record dead, must look again. */
+    JU_RELEASE(ju_table.recycled, JU_LOAD(ju_table.recycled) + 1);
+    JU_FENCE(memory_order_release);
+}
+
 void ju_table_forget(void) {
     memset(&spare, 0, sizeof spare);
     for (size_t i = 0; i < JU_SHORTCUTS; i++)

@@ -6,6 +6,7 @@
  * rules. */
 #include "arch/host.h"
 #include "base/dwarf_constants.h"
+#include "base/memory.h"
 #include "jitinfo/table.h"
 #include "perfjit/file.h"
 #include "perfjit/jitdump_format.h"
@@ -52,7 +53,6 @@ typedef struct dump_buffers {
     ju_writer unwind;
     ju_writer programs;
     ju_writer search_table; /* int32_t pairs: a fragment's offset, and its FDE's */
-    ju_writer run;          /* dump_piece */
 } dump_buffers;
 
 static uint64_t jitdump_time(void) {
@@ -271,21 +271,18 @@ static size_t room_for_rules(const dump_piece *piece) {
     return ju_align_up(piece->rules_size, JITDUMP_ALIGNMENT) + JITDUMP_ALIGNMENT;
 }
 
-/* Lists the pieces from `*next` on for as long as each starts where the rules of those before it
- * would have to go. Only a JU_BATCH_PERF_PADDED batch has runs of more than one. */
-static void collect_dump_run(dump_buffers *buffers, const ju_record **next) {
-    bool is_padded = JU_LOAD((*next)->flags) & JU_RECORD_PERF_PADDED;
+/* How many of these pieces form a run, in which each starts where the rules of those before it
+ * would have to go. */
+static size_t length_of_run(const dump_piece *pieces, size_t count) {
     size_t room = JITDUMP_ALIGNMENT;
-    dump_piece piece;
-    ju_writer_clear(&buffers->run);
-    do {
-        piece = piece_from(*next);
-        if (is_padded && encode_dump_unwind(buffers, &piece, 0))
-            piece.rules_size = buffers->unwind.size;
-        room += room_for_rules(&piece);
-        ju_put_bytes(&buffers->run, &piece, sizeof piece);
-        *next = piece.end;
-    } while (is_padded && *next && JU_LOAD((*next)->start) - (piece.start + piece.size) < room);
+    size_t length = 1;
+    for (; length < count; length++) {
+        const dump_piece *before = &pieces[length - 1];
+        room += room_for_rules(before);
+        if (pieces[length].start - (before->start + before->size) >= room)
+            break;
+    }
+    return length;
 }
 
 /* Chooses each piece's filler so that its rules lie beyond those of the pieces after it. The filler
@@ -312,14 +309,12 @@ static void place_run_rules(dump_piece *pieces, size_t count) {
  * it cuts them out of the middle of the earlier ones, which keep their code and their rules:
  *
  *     code 1 | code 2 | code 3 | rules 3 | rules 2 | rules 1 */
-static ju_status write_dump_run(dump_buffers *buffers) {
-    if (buffers->run.failed)
-        return ju_fail_memory();
-    dump_piece *pieces = JU_ITEMS(buffers->run, dump_piece);
-    size_t count = JU_ITEM_COUNT(buffers->run, dump_piece);
+static ju_status write_dump_run(dump_buffers *buffers, dump_piece *pieces, size_t count) {
     place_run_rules(pieces, count);
     ju_status status = JU_OK;
     for (size_t i = 0; i < count && (!status || status == JU_ERR_LIMIT); i++) {
+        if (JU_LOAD(pieces[i].first->flags) & JU_RECORD_DISPLACED)
+            continue;
         pieces[i].time = jitdump_time();
         ju_status result = write_dump_piece(buffers, &pieces[i]);
         status = result ? result : status;
@@ -327,17 +322,43 @@ static ju_status write_dump_run(dump_buffers *buffers) {
     return status;
 }
 
-ju_status ju_write_jitdump(uint32_t first) {
-    dump_buffers buffers = {0};
-    ju_status status = JU_OK;
-    /* A piece that is too large does not hold up the others. */
-    for (const ju_record *next = ju_record_at(first);
-         next && (!status || status == JU_ERR_LIMIT);) {
-        collect_dump_run(&buffers, &next);
-        ju_status result = write_dump_run(&buffers);
+static int compare_dump_pieces(const void *left, const void *right) {
+    return ju_compare_record_starts((const void *)&((const dump_piece *)left)->first,
+                                    (const void *)&((const dump_piece *)right)->first);
+}
+
+static ju_status write_padded_batch(dump_buffers *buffers, const ju_record *first) {
+    ju_writer list = {0};
+    for (dump_piece piece = {.end = first}; piece.end;) {
+        piece = piece_from(piece.end);
+        piece.rules_size = encode_dump_unwind(buffers, &piece, 0) ? buffers->unwind.size : 0;
+        ju_put_bytes(&list, &piece, sizeof piece);
+    }
+    dump_piece *pieces = JU_ITEMS(list, dump_piece);
+    size_t count = list.failed ? 0 : JU_ITEM_COUNT(list, dump_piece);
+    ju_sort(pieces, count, sizeof *pieces, compare_dump_pieces);
+    ju_status status = list.failed ? ju_fail_memory() : JU_OK;
+    for (size_t i = 0, length; i < count && (!status || status == JU_ERR_LIMIT); i += length) {
+        length = length_of_run(pieces + i, count - i);
+        ju_status result = write_dump_run(buffers, pieces + i, length);
         status = result ? result : status;
     }
-    ju_writer_free(&buffers.run);
+    ju_writer_free(&list);
+    return status;
+}
+
+ju_status ju_write_jitdump(uint32_t first) {
+    dump_buffers buffers = {0};
+    const ju_record *next = ju_record_at(first);
+    bool is_padded = JU_LOAD(next->flags) & JU_RECORD_PERF_PADDED;
+    ju_status status = is_padded ? write_padded_batch(&buffers, next) : JU_OK;
+    /* A piece that is too large does not hold up the others. */
+    while (!is_padded && next && (!status || status == JU_ERR_LIMIT)) {
+        dump_piece piece = piece_from(next);
+        ju_status result = write_dump_run(&buffers, &piece, 1);
+        status = result ? result : status;
+        next = piece.end;
+    }
     ju_writer_free(&buffers.records);
     ju_writer_free(&buffers.unwind);
     ju_writer_free(&buffers.programs);

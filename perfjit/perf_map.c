@@ -95,7 +95,8 @@ ju_status ju_write_perf_map(uint32_t first) {
     ju_writer lines = {0};
     ju_status status = JU_OK;
     JU_EACH_RECORD (record, ju_record_at(first)) {
-        put_perf_map_line(&lines, record);
+        if (!(JU_LOAD(record->flags) & JU_RECORD_DISPLACED))
+            put_perf_map_line(&lines, record);
         if (record->next && lines.size < PERF_MAP_WRITE_SIZE)
             continue;
         if ((status = append_to_perf_map(&lines)))

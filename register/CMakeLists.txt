@@ -9,7 +9,7 @@ ju_core_sources(
     register.c
     settings.c
     start_up.c
-    tools.c
+    takeover.c tools.c
     true_fde.c
     verbose.c
 )

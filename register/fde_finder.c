@@ -10,7 +10,7 @@ JU_INLINE const void *fde_of_record(const ju_record *record, uintptr_t pc, ju_fd
     uint64_t id = JU_ACQUIRE(record->id);
     uintptr_t start = JU_LOAD(record->start);
     const uint8_t *fde = JU_LOAD(record->fde);
-    bool is_foreign = JU_LOAD(record->flags) & JU_RECORD_FOREIGN;
+    bool is_foreign = JU_LOAD(record->flags) & (JU_RECORD_FOREIGN | JU_RECORD_BORROWS_FDE);
     if (JU_UNLIKELY(pc - start >= JU_LOAD(record->size) || !ju_id_is_live(id) ||
                     !ju_record_still_is(record, id)))
         return NULL;
@@ -32,8 +32,11 @@ static JU_NOINLINE const void *find_fde_slowly(void *pc, ju_fde_bases *bases,
                                                ju_fde_finder *fallback) {
     ju_function function;
     const void *fde = pc == &probe ? pc : NULL;
-    if (!fde && ju_table_find((uintptr_t)pc, &function))
+    /* A record that has just died may have given its place back to a foreign one. */
+    for (bool has_died = true; !fde && has_died && ju_table_find((uintptr_t)pc, &function);) {
         fde = fde_of_record(function.internal, (uintptr_t)pc, bases);
+        has_died = !ju_record_still_is(function.internal, function.id);
+    }
     if (!fde)
         fde = fde_of_module((uintptr_t)pc, bases);
     return fde ? fde : fallback(pc, bases);

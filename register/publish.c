@@ -6,6 +6,7 @@
 #include "jitunwind/walk.h"
 #include "register/prepare.h"
 #include "register/system/tables.h"
+#include "register/takeover.h"
 #include "register/tools.h"
 
 #include <inttypes.h>
@@ -41,15 +42,60 @@ static void remove_from_table(uint32_t first) {
         ju_table_remove(index);
 }
 
-static ju_status add_to_table(uint32_t first) {
+JU_INLINE ju_status add_record(uint32_t index) {
+    const ju_record *record = ju_used_record(index);
+    ju_status status = make_room(record, JU_LOAD(record->start));
+    if (status == JU_OK)
+        ju_table_insert(index);
+    return status;
+}
+
+/* The records that take no foreign one's place go first, since they may evict foreign tables. */
+static JU_NOINLINE ju_status add_index_only_batch(uint32_t first) {
     JU_EACH_INDEX (index, first) {
-        const ju_record *record = ju_used_record(index);
-        ju_status status = make_room(record, JU_LOAD(record->start));
+        ju_status status =
+            ju_find_record_to_take_over(ju_used_record(index)) ? JU_OK : add_record(index);
         if (status)
             return status;
-        ju_table_insert(index);
+    }
+    JU_EACH_INDEX (index, first) {
+        const ju_record *record = ju_used_record(index);
+        uintptr_t start = JU_LOAD(record->start);
+        const ju_record *theirs = ju_find_record_to_take_over(record);
+        ju_status status = JU_OK;
+        if (theirs && (JU_LOAD(theirs->flags) & JU_RECORD_DISPLACED))
+            status = refuse_overlap(record, start, theirs); /* The batch has it twice. */
+        else if (theirs)
+            status = ju_prepare_takeover(index, theirs);
+        else if (ju_table_overlap(start, 1) != record)
+            status = add_record(index);
+        if (status)
+            return status;
     }
     return JU_OK;
+}
+
+static bool batch_is(uint32_t first, uint32_t flags) {
+    return JU_LOAD(ju_used_record(first)->flags) & flags;
+}
+
+static ju_status add_to_table(uint32_t first) {
+    if (JU_UNLIKELY(batch_is(first, JU_RECORD_INDEX_ONLY) && ju_evict_foreign))
+        return add_index_only_batch(first);
+    JU_EACH_INDEX (index, first) {
+        ju_status status = add_record(index);
+        if (status)
+            return status;
+    }
+    return JU_OK;
+}
+
+static void remove_and_discard(uint32_t first) {
+    ju_take_back_batch(first);
+    if (batch_is(first, JU_RECORD_INDEX_ONLY | JU_RECORD_FOREIGN))
+        ju_end_takeovers(first);
+    remove_from_table(first);
+    ju_discard_records(first);
 }
 
 ju_status ju_publish(uint32_t first) {
@@ -57,13 +103,13 @@ ju_status ju_publish(uint32_t first) {
     if (status == JU_OK)
         status = ju_give_batch(first);
     if (status) {
-        ju_take_back_batch(first);
-        remove_from_table(first);
-        ju_discard_records(first);
+        remove_and_discard(first);
         return status;
     }
     JU_EACH_RECORD (record, ju_record_at(first))
         JU_RELEASE(record->id, JU_LOAD(record->id) & ~JU_ID_PENDING); /* record.h R3 */
+    if (JU_UNLIKELY(batch_is(first, JU_RECORD_INDEX_ONLY)))
+        ju_begin_takeovers(first);
     /* Walks may have cached compiled code as native. A batch of such code begins with some. */
     if (ju_has_native_rules(JU_LOAD(ju_record_at(first)->start)))
         ju_flush_cache();
@@ -83,9 +129,7 @@ ju_status ju_publish_with_object(uint32_t first, ju_debug_object *object) {
 void ju_withdraw(uint32_t first) {
     ju_prefetch_shape(JU_LOAD(ju_used_record(first)->fde));
     ju_hide_from_tools(first);
-    ju_take_back_batch(first);
-    remove_from_table(first);
-    ju_discard_records(first);
+    remove_and_discard(first);
 }
 
 static void flip_moving(uint32_t first) {
@@ -115,6 +159,12 @@ static ju_status rehearse_move(uint32_t first, uintptr_t distance, ju_record_lis
 }
 
 ju_status ju_relocate(uint32_t first, uintptr_t distance) {
+    /* A foreign record cannot follow the function that has its place, so its table gives way. */
+    JU_EACH_INDEX (index, first) {
+        const ju_record *theirs = ju_taken_over_by(index);
+        if (theirs && !ju_evict_foreign(theirs))
+            return refuse_overlap(ju_used_record(index), JU_LOAD(theirs->start), theirs);
+    }
     ju_record_list stand_ins = {0};
     flip_moving(first);
     ju_status status = rehearse_move(first, distance, &stand_ins);

@@ -7,6 +7,7 @@
 #include "register/tools.h"
 
 #include "base/lock.h"
+#include "gdbjit/image_set.h"
 #include "gdbjit/list.h"
 #include "jitunwind/tools.h"
 #include "os/tracer.h"
@@ -135,6 +136,19 @@ void ju_show_to_tools_now(uint32_t first) {
 void ju_hide_from_tools_now(uint32_t first) {
     last_hidden_batch = JU_LOAD(ju_used_record(first)->id);
     ju_debugger_hide(first);
+}
+
+void ju_hide_foreign_record(uint32_t index) {
+    if (started_tools & SWITCH_FOREIGN_CODE)
+        ju_image_set_remove_one(index);
+}
+
+/* This is part of a removal, which must not fail. If there is no memory, the tool catches up later.
+ */
+void ju_show_foreign_record(uint32_t index) {
+    const ju_record *record = ju_used_record(index);
+    if ((started_tools & SWITCH_FOREIGN_CODE) && ju_image_set_add(&record, 1))
+        lagging_tools |= SWITCH_FOREIGN_CODE;
 }
 
 /* Takes our functions off the list in use. When they are shown again, it is on `next_list`. */

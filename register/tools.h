@@ -34,6 +34,10 @@ static inline void ju_hide_from_tools(uint32_t first) {
         ju_hide_from_tools_now(first);
 }
 
+/* Hide one foreign record from debuggers while another has its place, and show it again. */
+void ju_hide_foreign_record(uint32_t index);
+void ju_show_foreign_record(uint32_t index);
+
 /* Call this before the batch is registered. It takes ownership of `object` even if it fails, and
  * ju_hide_from_tools frees that. */
 ju_status ju_attach_debug_object(uint32_t first, ju_debug_object *object);

@@ -71,12 +71,6 @@ static void list_symbols_without_fde(function_list *list) {
     }
 }
 
-static int compare_functions(const void *left, const void *right) {
-    const function *a = left;
-    const function *b = right;
-    return (a->start > b->start) - (a->start < b->start);
-}
-
 static const char *list_functions(function_list *list) {
     enum { SMALLEST_FDE = 10 };
     const ju_orc_code *code = list->code;
@@ -94,8 +88,6 @@ static const char *list_functions(function_list *list) {
             return problem;
     }
     list_symbols_without_fde(list);
-    /* JU_BATCH_PERF_PADDED asks for this order. */
-    qsort(list->functions, list->count, sizeof *list->functions, compare_functions);
     return NULL;
 }
 

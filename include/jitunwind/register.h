@@ -35,8 +35,8 @@ enum {
     /* Gaps of up to 64 bytes between its functions are padding, where nothing else will be
      * registered. libgcc then gets one table for all that are so close, instead of one for each. */
     JU_BATCH_PADDED = 2,
-    /* ju_import_perf_padding's bytes follow each section of its code, whose functions are added
-     * together and in ascending order. perf can then unwind through them although they touch. */
+    /* ju_import_perf_padding's bytes follow each section of its code. perf can then unwind through
+       them although they touch. */
     JU_BATCH_PERF_PADDED = 4
 };
 
@@ -92,10 +92,11 @@ JU_API void ju_take_back_unwinder(const ju_linked_unwinder *unwinder, bool is_un
 #define JU_LINKED_FUNCTIONS(STRONG, WEAK)                                                          \
     STRONG(__register_frame)                                                                       \
     STRONG(__deregister_frame)                                                                     \
-    STRONG(_Unwind_Find_FDE) WEAK(__register_frame_info) WEAK(__deregister_frame_info)             \
-        STRONG(_Unwind_GetCFA) STRONG(_Unwind_GetIPInfo) STRONG(_Unwind_GetGR)                     \
-            STRONG(_Unwind_SetGR) STRONG(_Unwind_SetIP) STRONG(_Unwind_Resume)                     \
-                STRONG(_Unwind_ForcedUnwind) STRONG(_Unwind_Backtrace)
+    STRONG(_Unwind_Find_FDE)                                                                       \
+    WEAK(__register_frame_info) WEAK(__deregister_frame_info) STRONG(_Unwind_GetCFA)               \
+        STRONG(_Unwind_GetIPInfo) STRONG(_Unwind_GetGR) STRONG(_Unwind_SetGR)                      \
+            STRONG(_Unwind_SetIP) STRONG(_Unwind_Resume) STRONG(_Unwind_ForcedUnwind)              \
+                STRONG(_Unwind_Backtrace)
 #define JU_DECLARE_LINKED(name) void ju_linked##name(void) __asm__(#name);
 #define JU_DECLARE_WEAK_LINKED(name) __attribute__((weak)) JU_DECLARE_LINKED(name)
 #define JU_NAME_LINKED(name) ju_linked##name,

@@ -47,22 +47,24 @@ static void functions_get_names_and_clauses(void **state) {
     check_handlers(jit);
 }
 
-/* With the accelerator, the object's table goes from ours to libgcc's when the first is indexed. */
+/* With the accelerator both functions are in our table throughout, and indexing only names them. */
 static void llvm_keeps_the_registration(void **state) {
     (void)state;
     LLVMOrcResourceTrackerRef tracker =
         lljit_add_tracked(jit, IR_CALLER("", "inner", "noinline") IR_FORWARDER("outer", "inner"));
     ju_orc_index *index = ju_orc_index_new();
     void *outer = look_up(index, "outer");
-    assert_int_equal(registered_count(), 1);
+    assert_int_equal(registered_count(), is_accelerated() ? 2 : 1);
     assert_int_equal(call_and_catch(outer, throw_int, 1), CAUGHT_IN_CXX + 1);
+    call_and_catch(outer, walk_and_return, 0);
+    assert_string_equal(walked_names, is_accelerated() ? " outer " : "");
 
     lljit_check(ju_orc_index_add(index, (uintptr_t)lljit_lookup(jit, "inner"), "any name"));
     call_and_catch(outer, walk_and_return, 0);
     assert_string_equal(walked_names, "any name outer ");
 
     ju_orc_index_free(index);
-    assert_int_equal(registered_count(), 0);
+    assert_int_equal(registered_count(), is_accelerated() ? 2 : 0);
     assert_true(system_unwinder_knows(outer));
     assert_int_equal(call_and_catch(outer, throw_int, 2), CAUGHT_IN_CXX + 2);
     lljit_remove(tracker);

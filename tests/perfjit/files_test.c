@@ -128,12 +128,13 @@ static void padding_is_enough_for_any_frame(void) {
 
 enum { PACKED_SIZE = 20 };
 
-/* Imports functions that touch, as a compiler's do. Returns the padding that they need. */
+/* Imports functions that touch, as a compiler's do, in a mixed order. Returns the padding that they
+ * need. */
 static size_t import_packed_section(char *code, size_t count) {
     ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
     ju_encoder *encoder = ju_encoder_new();
     for (size_t i = 0; i < count; i++)
-        ju_encode(encoder, builder, (uintptr_t)code + i * PACKED_SIZE, PACKED_SIZE);
+        ju_encode(encoder, builder, (uintptr_t)code + i * 7 % count * PACKED_SIZE, PACKED_SIZE);
     ju_section eh_frame = ju_encoder_section(encoder);
     ju_batch *batch = ju_batch_new(JU_BATCH_PERF_PADDED);
     ju_import_eh_frame(batch, &eh_frame, NULL);

@@ -19,6 +19,7 @@ int tear_down(void **state);
 int run_throw_cases(void);
 int run_reuse_cases(void);
 int run_foreign_cases(void);
+int run_takeover_cases(void); /* Run it only if libgcc consults the accelerator. */
 
 /* The start that the linked _Unwind_Find_FDE gives for an address, or 0. */
 static inline uintptr_t system_start_of(uintptr_t address) {

@@ -119,5 +119,7 @@ int run_foreign_cases(void) {
         (routes & (JU_ROUTE_NONGNU | JU_ROUTE_PRIVATE_COPY)))
         return 0;
     return cmocka_run_group_tests(loaded, NULL, NULL) +
-           (routes & JU_ROUTE_ACCELERATOR ? cmocka_run_group_tests(consulted, NULL, NULL) : 0);
+           (routes & JU_ROUTE_ACCELERATOR
+                ? cmocka_run_group_tests(consulted, NULL, NULL) + run_takeover_cases()
+                : 0);
 }

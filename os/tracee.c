@@ -109,13 +109,19 @@ int64_t ju_tracing_clock(void) {
  * once. Yielding would be worse: on a busy machine it gives away a whole time slice.
  * Returns false once the time is up. */
 static bool pause_between_polls(int64_t start) {
-    enum { TIME_LIMIT = 1000000000, SPIN_TIME = 40000, FIRST_PAUSE = 20000, LONGEST_PAUSE = 5000000 };
+    enum {
+        TIME_LIMIT = 1000000000,
+        SPIN_TIME = 40000,
+        FIRST_PAUSE = 20000,
+        LONGEST_PAUSE = 5000000
+    };
     int64_t waited = ju_tracing_clock() - start;
     if (waited > TIME_LIMIT)
         return false;
     long pause = FIRST_PAUSE + (long)(waited / 16);
     if (waited > SPIN_TIME)
-        nanosleep(&(struct timespec){.tv_nsec = pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE},
+                  NULL);
     return true;
 }
 

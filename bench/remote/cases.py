@@ -4,6 +4,8 @@ Costs are for one frame, except that of attaching, a first walk and detaching.
 The cases of the ju-stack command are in wall time, and their size is the number of waiting threads.
 """
 
+from statistics import median
+
 from model import Case, Contender, Limit, ours
 
 ONE_SIZE = (10,)
@@ -37,5 +39,6 @@ CASES = [
         sizes=ONE_SIZE,
         unit="%",
         samples=3,
+        summary=median,
     ),
 ]

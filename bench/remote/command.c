@@ -91,7 +91,8 @@ static size_t count_in(int output, const char *text, bool is_folded) {
 static double time_dump(void) {
     bool with_source = bench_option_is("detail", "source");
     const char *ours[] = {JU_STACK, waiting_id, with_source ? NULL : "--no-source", NULL};
-    const char *theirs[] = {"eu-stack", "-m", "-p", waiting_id, with_source ? "-s" : NULL, "-i", NULL};
+    const char *theirs[] = {"eu-stack", "-m", "-p", waiting_id, with_source ? "-s" : NULL,
+                            "-i",       NULL};
     int output;
     double begin = bench_wall_time();
     await_success(start(bench_option_is("with", "eu-stack") ? theirs : ours, &output));
@@ -118,7 +119,8 @@ static double share_lost_in(double duration) {
 }
 
 static int compare_shares(const void *left, const void *right) {
-    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
 }
 
 static void measure_gaps(void) {
@@ -130,18 +132,20 @@ static void measure_gaps(void) {
     lost_share = shares[count / 2];
 }
 
-/* The percentage of its time that the thread loses while it is sampled, to that and to all else. */
+/* The percentage of its time that the thread loses to the sampler, beyond what it loses anyway. */
 static double time_lost(void) {
     descend(DEPTH, measure_gaps);
-    bench_detail("unsampled", 100 * lost_share);
+    double unsampled = lost_share;
     int output;
-    pid_t sampler = start((const char *[]){JU_STACK, "-s", "60", "-r", "100", own_id, NULL}, &output);
+    pid_t sampler =
+        start((const char *[]){JU_STACK, "-s", "60", "-r", "100", own_id, NULL}, &output);
     descend(DEPTH, measure_gaps); /* Meanwhile the sampler reads its debug information. */
     descend(DEPTH, measure_gaps);
     kill(sampler, SIGTERM);
     await_success(sampler);
     BENCH_CHECK(count_in(output, "measure_gaps", true) > 100);
-    return 100 * lost_share;
+    const double resolution = 1e-4;
+    return 100 * (lost_share - unsampled > resolution ? lost_share - unsampled : resolution);
 }
 
 int main(int argc, char **argv) {

@@ -317,6 +317,57 @@ TEST(a_thread_that_cannot_stop_times_out_and_goes_on_later) {
     assert_int_equal(WEXITSTATUS(collect_child()), 42);
 }
 
+static uintptr_t spin_for_good(uintptr_t unused) {
+    shared->stage = 1;
+    while (!shared->wanted_stage)
+        shared->address++;
+    return unused;
+}
+
+static void spin_under_a_record(void) {
+    gen_arena arena = gen_arena_new(4096, 0);
+    ju_transition record;
+    ju_attach_thread(NULL, NULL, NULL);
+    ju_push_transition(ju_current_thread(), &record, JU_TRANSITION_CLASS_INIT, 7);
+    gen_run(gen_caller(&arena, "sampled", 32), (uintptr_t)spin_for_good, 0, 0);
+    ju_pop_transition(ju_current_thread(), &record);
+    reach_stage(2);
+}
+
+/* The child returns from every frame before the walk begins. */
+static void walk_after_the_frames_are_gone(void *visits, int32_t id, ju_cursor *cursor) {
+    assert_int_equal(id, child);
+    shared->wanted_stage = 1;
+    await_stage(&shared->stage, 2);
+    unsigned methods = 0;
+    unsigned markers = 0;
+    ju_status status = JU_OK;
+    for (; status == JU_OK; status = ju_step(cursor)) {
+        ju_frame frame;
+        ju_get_frame(cursor, &frame);
+        methods += frame.kind == JU_FRAME_METHOD;
+        markers += frame.kind == JU_FRAME_TRANSITION && frame.transition_tag == 7;
+    }
+    assert_status(status, JU_END);
+    assert_int_equal(methods, 1);
+    assert_int_equal(markers, 1);
+    ++*(unsigned *)visits;
+}
+
+TEST(a_sample_shows_the_stack_as_it_was_while_the_thread_runs_on) {
+    start_child(spin_under_a_record);
+    assert_ok(ju_process_open(child, &process));
+    unsigned visits = 0;
+    assert_ok(ju_process_sample(process, true, walk_after_the_frames_are_gone, &visits));
+    assert_int_equal(visits, 1);
+    assert_ok(ju_process_stop(process));
+    assert_status(ju_process_sample(process, true, NULL, NULL), JU_ERR_BUSY);
+    assert_ok(ju_process_continue(process));
+    shared->wanted_stage = 3;
+    assert_int_equal(WEXITSTATUS(collect_child()), 42);
+    assert_status(ju_process_sample(process, true, NULL, NULL), JU_ERR_GONE);
+}
+
 #define WITH_CHILD(test) cmocka_unit_test_teardown(test, end_child)
 
 int main(void) {
@@ -326,6 +377,7 @@ int main(void) {
         WITH_CHILD(modules_are_followed_and_the_exit_status_is_left_alone),
         WITH_CHILD(a_process_that_is_killed_while_stopped_can_be_collected),
         WITH_CHILD(a_signal_on_its_way_arrives_whether_the_tracer_lets_go_or_ends),
+        WITH_CHILD(a_sample_shows_the_stack_as_it_was_while_the_thread_runs_on),
         WITH_CHILD(a_second_tracer_is_told_of_the_first),
         WITH_CHILD(a_thread_that_cannot_stop_times_out_and_goes_on_later),
     };

@@ -8,6 +8,7 @@ add_library(ju_stack_parts STATIC
     frame_table.c
     gdb_list.c
     image.c
+    inflate.c
     jitdump.c
     json.c
     live.c
@@ -25,29 +26,29 @@ add_library(ju_stack_parts STATIC
 )
 target_link_libraries(ju_stack_parts PUBLIC jitunwind::static)
 
-# Linking is the test, since a cross compiler or musl's may see the host's headers or libraries.
+# Links <libraries> if <call> then builds, and sets JU_HAS_<name> here and in the sources. Linking is
+# the test, since a cross compiler or musl's may see the host's headers or libraries.
 include(CheckCSourceCompiles)
-set(CMAKE_REQUIRED_LIBRARIES dw elf)
-check_c_source_compiles("#include <elfutils/libdwfl.h>\nint main(void) { return dwfl_errno(); }"
-    JU_HAS_LIBDW)
-if(JU_HAS_LIBDW)
-    target_sources(ju_stack_parts PRIVATE debug_info.c)
-    target_link_libraries(ju_stack_parts PRIVATE dw elf)
-else()
-    message(STATUS "No libdw for this build: ju-stack will show no lines for native code")
-    target_sources(ju_stack_parts PRIVATE no_debug_info.c)
-endif()
+function(use_if_present name libraries header call loss)
+    set(CMAKE_REQUIRED_LIBRARIES ${libraries})
+    set(CMAKE_REQUIRED_QUIET ON)
+    if(NOT JU_HAS_${name})
+        unset(JU_HAS_${name} CACHE) # It may have been installed since.
+    endif()
+    check_c_source_compiles("#include <${header}>\nint main(void) { return !${call}; }" JU_HAS_${name})
+    target_compile_definitions(ju_stack_parts PRIVATE JU_HAS_${name}=$<BOOL:${JU_HAS_${name}}>)
+    if(JU_HAS_${name})
+        target_link_libraries(ju_stack_parts PRIVATE ${libraries})
+    else()
+        message(STATUS "No ${header} for this build: ju-stack will ${loss}")
+    endif()
+endfunction()
 
-set(CMAKE_REQUIRED_LIBRARIES iberty)
-check_c_source_compiles(
-    "#include <libiberty/demangle.h>\nint main(void) { return !rust_demangle(\"\", 0); }"
-    JU_HAS_LIBIBERTY)
-target_compile_definitions(ju_stack_parts PRIVATE JU_HAS_LIBIBERTY=$<BOOL:${JU_HAS_LIBIBERTY}>)
-if(JU_HAS_LIBIBERTY)
-    target_link_libraries(ju_stack_parts PRIVATE iberty)
-else()
-    message(STATUS "No libiberty for this build: ju-stack will not demangle names")
-endif()
+use_if_present(LIBDW "dw;elf" elfutils/libdwfl.h "dwfl_errno()" "show no lines for native code")
+use_if_present(LIBIBERTY iberty libiberty/demangle.h "rust_demangle(0, 0)" "not demangle names")
+use_if_present(LIBDEFLATE deflate libdeflate.h "libdeflate_alloc_decompressor()"
+    "read compressed debug files more slowly")
+target_sources(ju_stack_parts PRIVATE $<IF:$<BOOL:${JU_HAS_LIBDW}>,debug_info.c,no_debug_info.c>)
 
 add_executable(ju-stack main.c)
 target_link_libraries(ju-stack PRIVATE ju_stack_parts)

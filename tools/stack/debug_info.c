@@ -3,6 +3,7 @@
 #include "tools/stack/debug_info.h"
 
 #include "base/memory.h"
+#include "tools/stack/inflate.h"
 #include "tools/stack/ranges.h"
 
 #include <dwarf.h>
@@ -20,6 +21,7 @@ typedef struct unit {
 
 struct debug_info {
     Dwfl *relocator; /* for a relocatable object only; it then owns `dwarf` */
+    ju_writer inflated;
     Elf *elf;
     Dwarf *dwarf;
     Elf *shared_elf;
@@ -33,30 +35,6 @@ struct debug_info {
 static Elf *open_elf(const elf_image *object) {
     elf_version(EV_CURRENT);
     return object->bytes ? elf_memory((char *)object->bytes, object->size) : NULL;
-}
-
-static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header) {
-    size_t names;
-    const char *name = gelf_getshdr(section, header) && !elf_getshdrstrndx(elf, &names)
-                           ? elf_strptr(elf, names, header->sh_name)
-                           : NULL;
-    return name ? name : "";
-}
-
-/* libdw uncompresses every section that it knows, which is most of the time of a dump. */
-static void hide_unused_sections(Elf *elf) {
-    static const char *const unused[] = {".debug_loc",     ".debug_loclists", ".debug_macro",
-                                         ".debug_macinfo", ".debug_aranges",  ".debug_pubnames"};
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        const char *name = section_name(elf, section, &header);
-        for (size_t i = 0; i < JU_COUNT(unused); i++) {
-            if (!strcmp(name, unused[i]) && header.sh_flags & SHF_COMPRESSED) {
-                header.sh_type = SHT_NOBITS;
-                gelf_update_shdr(section, &header);
-            }
-        }
-    }
 }
 
 static int give_elf(Dwfl_Module *module, void **info, const char *name, Dwarf_Addr base,
@@ -120,8 +98,11 @@ debug_info *debug_info_open(const elf_image *object, const elf_image *shared) {
     if (!image_has_dwarf(object, "info"))
         return NULL;
     debug_info *info = ju_allocate_zeroed(sizeof *info);
+    elf_image inflated;
+    if (inflate_dwarf(object, &info->inflated) &&
+        image_of_bytes(info->inflated.bytes, info->inflated.size, &inflated))
+        object = &inflated;
     info->elf = open_elf(object);
-    hide_unused_sections(info->elf);
     info->dwarf = object->elf.header.e_type == ET_REL
                       ? relocate_dwarf(info)
                       : dwarf_begin_elf(info->elf, DWARF_C_READ, NULL);
@@ -146,6 +127,7 @@ void debug_info_close(debug_info *info) {
     elf_end(info->elf);
     dwarf_end(info->shared);
     elf_end(info->shared_elf);
+    ju_writer_free(&info->inflated);
     ju_writer_free(&info->units);
     ju_writer_free(&info->functions);
     ranges_free(&info->unit_ranges);

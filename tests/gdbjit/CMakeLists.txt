@@ -1,4 +1,5 @@
 ju_add_test(gdbjit_list SOURCES list_test.c shown.c)
+ju_add_test(gdbjit_dwarf SOURCES dwarf_test.c shown.c NATIVE_ONLY LIBRARIES dw elf)
 
 # Debuggers cannot drive instrumented programs.
 if(JU_SANITIZE)

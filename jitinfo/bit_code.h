@@ -14,8 +14,8 @@ enum {
     JU_BITS_PER_FILL = 57        /* what a load of 8 bytes gives when it begins in mid-byte */
 };
 
-/* The 8 bytes from `offset` on, or the last 8 of `size` if those would run past it. So whatever is to
- * be read must be followed by 8 other bytes. */
+/* The 8 bytes from `offset` on, or the last 8 of `size` if those would run past it. So whatever is
+ * to be read must be followed by 8 other bytes. */
 JU_INLINE uint64_t ju_bounded_word(const uint8_t *bytes, size_t size, uint64_t offset) {
     uint64_t word;
     __builtin_memcpy(&word, bytes + (offset < size - 8 ? offset : size - 8), sizeof word);

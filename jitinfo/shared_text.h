@@ -8,7 +8,8 @@
 
 #include <stddef.h>
 
-/* `characters` need no terminator. The result is at a multiple of 8, or NULL if there is no memory. */
+/* `characters` need no terminator. The result is at a multiple of 8, or NULL if there is no memory.
+ */
 const char *ju_share_text(const char *characters, size_t length);
 void ju_release_shared_text(const char *text);
 

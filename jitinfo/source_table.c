@@ -5,8 +5,8 @@
 
 /* The header gives sizes and widths, so the parts that decide them are made first. */
 typedef struct source_parts {
-    ju_writer texts;          /* uint64_t: each one's address */
-    ju_writer site_positions; /* uint32_t, by the builder's numbers for sites */
+    ju_writer texts;           /* uint64_t: each one's address */
+    ju_writer site_positions;  /* uint32_t, by the builder's numbers for sites */
     ju_writer block_positions; /* uint32_t */
     ju_writer sites;
     ju_writer rows;
@@ -17,8 +17,9 @@ static uint8_t width_in_bytes(uint64_t largest) {
 }
 
 static uint32_t position_of_site(const source_parts *parts, uint32_t site) {
-    return site && !parts->site_positions.failed ? JU_ITEMS(parts->site_positions, uint32_t)[site - 1]
-                                                 : 0;
+    return site && !parts->site_positions.failed
+               ? JU_ITEMS(parts->site_positions, uint32_t)[site - 1]
+               : 0;
 }
 
 /* Returns the width of the base for user data. */
@@ -74,7 +75,9 @@ static void put_source_row(ju_bit_writer *bits, ju_row_decoder *state, uint32_t 
     } else {
         ju_put_number(bits, ju_zigzag(place.line - from.line), JU_ORDER_LINE_CHANGE);
     }
-    ju_put_number(bits, place.column == from.column ? 0 : place.column + (place.column < from.column), JU_ORDER_COLUMN);
+    ju_put_number(bits,
+                  place.column == from.column ? 0 : place.column + (place.column < from.column),
+                  JU_ORDER_COLUMN);
     if (kind != JU_ROW_HERE)
         state->left = state->place;
     state->offset = offset;

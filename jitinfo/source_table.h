@@ -1,7 +1,7 @@
 /* The stored form of a function's source locations, and its decoder.
  *
- * The table lies in the function's detail block, and is laid out alike on every CPU. Its arrays hold
- * little-endian integers of the widths in bytes that the header gives:
+ * The table lies in the function's detail block, and is laid out alike on every CPU. Its arrays
+ * hold little-endian integers of the widths in bytes that the header gives:
  *
  *   header     ju_source_header
  *   texts      for each file name or inlined name, its distance from the text base, divided by 8
@@ -210,7 +210,8 @@ JU_INLINE uint32_t ju_source_block_offset(const ju_source_table *table, uint32_t
 JU_INLINE uint32_t ju_find_source_block(const ju_source_table *table, uint32_t offset) {
     uint32_t found = 0;
     for (uint32_t count = ju_source_block_count(&table->header); count > 1; count -= count / 2)
-        found += count / 2 & -(uint32_t)(ju_source_block_offset(table, found + count / 2) <= offset);
+        found +=
+            count / 2 & -(uint32_t)(ju_source_block_offset(table, found + count / 2) <= offset);
     return found;
 }
 

@@ -52,7 +52,8 @@ static bool decode_next_location(ju_location_view *view, uint32_t limit) {
     if (ju_decode_source_row(&view->decoder, limit))
         return true;
     uint32_t next = view->block + 1;
-    if (next >= ju_source_block_count(&view->table.header) || ju_source_block_offset(&view->table, next) > limit)
+    if (next >= ju_source_block_count(&view->table.header) ||
+        ju_source_block_offset(&view->table, next) > limit)
         return false;
     view->decoder = ju_open_source_block(&view->table, ++view->block);
     return ju_decode_source_row(&view->decoder, limit);

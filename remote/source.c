@@ -71,7 +71,8 @@ static bool find_remote_place(remote_source *source, uint32_t offset, ju_source_
     ju_row_decoder decoder = {.rows_left = ju_rows_in_block(header, count - 1)};
     decoder.offset = (uint32_t)read_source_integer(
         source, source->at.offsets + block * header->offset_width, header->offset_width);
-    decoder.bits = read_source_bits(source, source->at.rows + start, source->at.end, rows, sizeof rows);
+    decoder.bits =
+        read_source_bits(source, source->at.rows + start, source->at.end, rows, sizeof rows);
     while (ju_decode_source_row(&decoder, offset))
         continue;
     *place = decoder.place;
@@ -89,14 +90,16 @@ static ju_stored_call read_remote_call(remote_source *source, uint32_t site) {
 }
 
 static remote_text measure_remote_text(remote_source *source, uint64_t address) {
-    return (remote_text){address, ju_remote_uint(source->remote, address - sizeof(uint32_t), sizeof(uint32_t), &source->status)};
+    return (remote_text){address, ju_remote_uint(source->remote, address - sizeof(uint32_t),
+                                                 sizeof(uint32_t), &source->status)};
 }
 
 static remote_text numbered_remote_text(remote_source *source, uint32_t number) {
     require_sound_source(source, number < source->header.text_count);
     size_t width = source->header.text_width;
     uint64_t base = read_source_integer(source, source->at.text_base, sizeof base);
-    uint64_t distance = read_source_integer(source, source->at.texts + (uint64_t)number * width, width);
+    uint64_t distance =
+        read_source_integer(source, source->at.texts + (uint64_t)number * width, width);
     return measure_remote_text(source, base + distance * JU_TEXT_ALIGNMENT);
 }
 
@@ -131,12 +134,14 @@ static remote_text find_plain_line(remote_source *source, const ju_detail *head,
     const uint64_t pair = 2 * sizeof(uint32_t);
     ju_span lines = head->plain_lines;
     ju_span file = head->plain_file;
-    require_sound_source(source, ju_span_fits(head, lines, (size_t)pair, 1) && ju_span_fits(head, file, 1, 1));
-    uint32_t count = count_offsets_up_to(source, lines.offset, lines.count, sizeof offset, pair, offset);
+    require_sound_source(source, ju_span_fits(head, lines, (size_t)pair, 1) &&
+                                     ju_span_fits(head, file, 1, 1));
+    uint32_t count =
+        count_offsets_up_to(source, lines.offset, lines.count, sizeof offset, pair, offset);
     if (!count)
         return (remote_text){0};
-    place->line = (uint32_t)read_source_integer(source, lines.offset + count * pair - sizeof place->line,
-                                                sizeof place->line);
+    place->line = (uint32_t)read_source_integer(
+        source, lines.offset + count * pair - sizeof place->line, sizeof place->line);
     return (remote_text){source->address + file.offset, file.count ? file.count - 1 : 0};
 }
 
@@ -156,10 +161,13 @@ static remote_text find_innermost_place(remote_source *source, uint64_t detail,
         return (remote_text){0};
     source->at = ju_lay_out_source(header);
     require_sound_source(source, head->source + source->at.end <= head->size &&
-        is_integer_width(header->text_width) && is_integer_width(header->offset_width) &&
-        is_integer_width(header->position_width) && is_integer_width(header->user_data_width));
-    return !source->status && find_remote_place(source, offset, place) ? numbered_remote_text(source, place->file)
-                                                    : (remote_text){0};
+                                     is_integer_width(header->text_width) &&
+                                     is_integer_width(header->offset_width) &&
+                                     is_integer_width(header->position_width) &&
+                                     is_integer_width(header->user_data_width));
+    return !source->status && find_remote_place(source, offset, place)
+               ? numbered_remote_text(source, place->file)
+               : (remote_text){0};
 }
 
 ju_status ju_remote_find_source_frames(ju_remote *remote, const ju_remote_function *function,

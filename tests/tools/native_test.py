@@ -90,8 +90,9 @@ class Native(Case):
         debug = self.folder / ".debug/native.debug"
         for build_id in ("none", "sha1"):
             with self.subTest(build_id):
-                other = shutil.copy(self.build("-O0", f"-Wl,--build-id={build_id}"), self.folder / "b")
-                program = self.build(f"-Wl,--build-id={build_id}")
+                flag = f"-Wl,--build-id={build_id}"
+                other = shutil.copy(self.build("-O0", flag), self.folder / "other")
+                program = self.build(flag)
                 self.split(program, debug)
                 self.assert_described(program)
                 shutil.copy(other, debug)

@@ -111,7 +111,7 @@ class Mono(Runtime):
 
 
 class ClangRepl(Runtime):
-    CALLS = ["guest::leaf(int)", "caller()", "clang::Interpreter::ParseAndExecute", "__libc_start_main"]
+    CALLS = ["guest::leaf(int)", "caller()", "Interpreter::ParseAndExecute", "__libc_start_main"]
 
     def test_gdb_list_live_and_in_a_core_file(self) -> None:
         with self.running(CLANG_REPL, text=C_PLUS_PLUS) as pid:

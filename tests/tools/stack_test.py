@@ -97,8 +97,8 @@ class OtherJits(Case):
     def test_shows_the_lines_and_inlined_calls_of_registered_functions(self) -> None:
         with started(OTHER_JIT, "deep") as child:
             output = self.stacks_of(child.pid)
-        rows = r"helper \[inlined\] at helper.src:5\n#\d+ +0x\w+ inner\+\w+ \[jit\] at guest.src:21\n"
-        self.assertRegex(output, rows)
+        inlined = r"helper \[inlined\] at helper.src:5\n"
+        self.assertRegex(output, inlined + r"#\d+ +0x\w+ inner\+\w+ \[jit\] at guest.src:21\n")
 
 
 class Cores(Case):

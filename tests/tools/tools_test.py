@@ -73,6 +73,12 @@ class Stack(Case):
             output = self.stacks_of(child.pid)
         self.assertRegex(output, r"outer\+\w+ \[jit\]\n#\d+ +0x\w+ \?\? ")
 
+    def test_names_a_program_whose_file_has_been_deleted(self) -> None:
+        program = Path(shutil.copy(TARGET, self.folder))
+        with started(program, "wait") as child:
+            program.unlink()
+            self.assert_run_of(MAIN_STACK, stack_names(self.stacks_of(child.pid)))
+
     def test_limits_frames_and_says_so(self) -> None:
         with started(TARGET, "wait") as child:
             result = run(JU_STACK, "-n", 2, child.pid)

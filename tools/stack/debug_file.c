@@ -103,15 +103,12 @@ static const char *read_link(const elf_image *file, const char *section_name, si
     return name;
 }
 
-/* The id is read from memory, so a module whose own file is gone still finds its debug file. */
-static void read_loaded_build_id(const ju_remote_module *module, search *wanted) {
-    ju_remote_image loaded = {wanted->target->remote, module->start};
-    ju_elf_source source = ju_remote_image_source(&loaded);
+static void read_build_id(const ju_elf_source *source, search *wanted) {
     ju_elf elf;
     ju_elf_layout layout;
-    if (!ju_elf_open(&elf, &source) && !ju_elf_read_layout(&elf, &layout) &&
+    if (!ju_elf_open(&elf, source) && !ju_elf_read_layout(&elf, &layout) &&
         layout.build_id.size <= LONGEST_BUILD_ID &&
-        ju_elf_read(&source, layout.build_id.position, wanted->build_id,
+        ju_elf_read(source, layout.build_id.position, wanted->build_id,
                     (size_t)layout.build_id.size))
         wanted->build_id_size = (size_t)layout.build_id.size;
 }
@@ -119,7 +116,10 @@ static void read_loaded_build_id(const ju_remote_module *module, search *wanted)
 elf_image find_debug_file(const stack_target *target, const ju_remote_module *module,
                           const elf_image *file) {
     search wanted = {.target = target};
-    read_loaded_build_id(module, &wanted);
+    /* A module whose own file is gone still has its id in memory. */
+    ju_remote_image loaded = {target->remote, module->start};
+    ju_elf_source source = file->bytes ? file->elf.source : ju_remote_image_source(&loaded);
+    read_build_id(&source, &wanted);
     try_build_id(&wanted);
     size_t rest;
     const char *name = read_link(file, ".gnu_debuglink", &rest);

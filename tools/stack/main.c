@@ -88,7 +88,8 @@ static void check_paths(const command_options *chosen) {
 
 /* It is opened early, so that a bad path costs no samples, but emptied only once there is a report.
  */
-static int open_output(const char *path) {
+static int open_output(const char *path, bool *is_new) {
+    *is_new = path && access(path, F_OK);
     int output = path ? open64(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : STDOUT_FILENO;
     if (output < 0)
         give_up("write", path, errno);
@@ -106,12 +107,15 @@ int main(int argc, char **argv) {
     ju_set_allocator(&(ju_allocator){.allocate = allocate_or_end, .release = release});
     command_options chosen = parse_options(argc, argv);
     check_paths(&chosen);
-    int output = open_output(chosen.output);
+    bool is_output_new;
+    int output = open_output(chosen.output, &is_output_new);
     job work = {.target.options = &chosen};
     run_job(&work);
     ju_write_all(STDERR_FILENO, work.target.warnings.bytes, work.target.warnings.size);
     if (work.report.size && !write_report(output, chosen.output, &work.report))
         give_up("print", "the stacks", errno);
+    if (!work.report.size && is_output_new)
+        unlink(chosen.output);
     ju_writer_free(&work.report);
     ju_writer_free(&work.target.warnings);
     pool_free(&work.target.strings);

@@ -6,6 +6,15 @@
 #include "tools/stack/debug_info.h"
 #include "tools/stack/frame_table.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct symbol_table {
+    bool is_read;
+    ju_symbol_index index;
+    ju_writer memory;
+} symbol_table;
+
 /* Addresses here are the file's own. */
 typedef struct module_files {
     uint64_t fingerprint;
@@ -13,9 +22,8 @@ typedef struct module_files {
     elf_image file;
     bool has_sought_debug_file;
     elf_image debug;
-    bool has_read_symbols;
-    ju_symbol_index symbols; /* of the debug file */
-    ju_writer symbol_memory;
+    symbol_table own_symbols;
+    symbol_table debug_symbols;
     bool has_read_source;
     elf_image shared;
     debug_info *source;
@@ -25,6 +33,35 @@ typedef struct module_files {
     bool has_sought_descriptor;
     uint64_t descriptor;
 } module_files;
+
+/* False if the file cannot be opened. One that is not the module's leaves `file` absent. */
+static bool map_module_file(const char *path, const ju_remote_module *module, elf_image *file) {
+    ju_file opened;
+    ju_elf_layout layout;
+    if (!ju_open_file(path, &opened))
+        return false;
+    if (image_map(&opened, file) &&
+        (ju_elf_read_layout(&file->elf, &layout) || layout.fingerprint != module->fingerprint))
+        image_unmap(file);
+    return true;
+}
+
+/* A running process still holds a file that has been deleted, by an upgrade say. Only root can open
+ * all of those, but whoever can trace it can open its program. */
+static void map_deleted_file(const stack_target *target, const ju_remote_module *module,
+                             elf_image *file) {
+    const ju_mapping *mapping =
+        target->options->core ? NULL : ju_find_mapping(target->map, module->start);
+    if (!mapping)
+        return;
+    char path[80];
+    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, (int)target->pid,
+             mapping->start, mapping->end);
+    if (map_module_file(path, module, file))
+        return;
+    snprintf(path, sizeof path, "/proc/%d/exe", (int)target->pid);
+    map_module_file(path, module, file);
+}
 
 static module_files *files_of(module_set *all, const ju_remote_module *module) {
     const char *path = JU_ITEMS(module->path, char);
@@ -39,13 +76,14 @@ static module_files *files_of(module_set *all, const ju_remote_module *module) {
     files->fingerprint = module->fingerprint;
     files->path = own_path;
     ju_map_add(&all->files, key, (uintptr_t)files);
-    ju_file file;
-    ju_elf_layout layout;
-    if (path && ju_open_file(path, &file) && image_map(&file, &files->file) &&
-        (ju_elf_read_layout(&files->file.elf, &layout) ||
-         layout.fingerprint != module->fingerprint))
-        image_unmap(&files->file);
+    if (path && !map_module_file(path, module, &files->file))
+        map_deleted_file(all->target, module, &files->file);
     return files;
+}
+
+bool modules_open(module_set *all, uint64_t address) {
+    const ju_remote_module *module = ju_remote_module_at(all->target->remote, address);
+    return module && files_of(all, module);
 }
 
 static const elf_image *debug_file_of(module_set *all, const ju_remote_module *module,
@@ -62,36 +100,38 @@ static const elf_image *file_with_dwarf(module_set *all, const ju_remote_module 
                                                   : debug_file_of(all, module, files);
 }
 
-static void find_debug_symbol(module_set *all, const ju_remote_module *module, module_files *files,
-                              uint64_t address, ju_remote_symbol *symbol) {
-    if (!files->has_read_symbols) {
-        ju_elf elf = debug_file_of(all, module, files)->elf;
+static bool find_symbol(symbol_table *symbols, const elf_image *file, uint64_t bias,
+                        uint64_t address, ju_remote_symbol *symbol) {
+    if (!symbols->is_read) {
+        ju_elf elf = file->elf;
         ju_elf_symbols table;
         size_t size = ju_plan_symbol_index(&elf, &table);
         if (size)
-            ju_build_symbol_index(&elf, &table, ju_put_space(&files->symbol_memory, size),
-                                  &files->symbols);
-        files->has_read_symbols = true;
+            ju_build_symbol_index(&elf, &table, ju_put_space(&symbols->memory, size),
+                                  &symbols->index);
+        symbols->is_read = true;
     }
-    const ju_indexed_symbol *found =
-        ju_find_indexed_symbol(&files->symbols, address - module->bias);
-    if (found) {
-        symbol->name = files->symbols.names + found->name;
-        symbol->start = found->start + module->bias;
-    }
+    const ju_indexed_symbol *found = ju_find_indexed_symbol(&symbols->index, address - bias);
+    if (found)
+        *symbol = (ju_remote_symbol){.name = symbols->index.names + found->name,
+                                     .start = found->start + bias};
+    return found;
 }
 
 bool modules_describe(module_set *all, uint64_t address, code_place *result) {
     stack_target *target = all->target;
     const ju_remote_module *module = ju_remote_module_at(target->remote, address);
-    ju_remote_symbol symbol;
-    if (!module || ju_remote_find_symbol(target->remote, address, &symbol))
+    if (!module)
         return false;
     module_files *files = files_of(all, module);
     result->module = files->path;
     result->module_address = module->start;
-    if (!symbol.name)
-        find_debug_symbol(all, module, files, address, &symbol);
+    ju_remote_symbol symbol = {0};
+    if (!module->path.size)
+        ju_remote_find_symbol(target->remote, address, &symbol); /* The vDSO has no file. */
+    else if (!find_symbol(&files->own_symbols, &files->file, module->bias, address, &symbol))
+        find_symbol(&files->debug_symbols, debug_file_of(all, module, files), module->bias, address,
+                    &symbol);
     if (symbol.name && *symbol.name) {
         /* A .symtab has names like "read@@GLIBC_2.2.5". */
         const char *version = strstr(symbol.name + 1, "@@");
@@ -178,7 +218,8 @@ void modules_free(module_set *all) {
         debug_info_close(files->source);
         frame_table_free(&files->eh_frame);
         frame_table_free(&files->debug_frame);
-        ju_writer_free(&files->symbol_memory);
+        ju_writer_free(&files->own_symbols.memory);
+        ju_writer_free(&files->debug_symbols.memory);
         image_unmap(&files->file);
         image_unmap(&files->debug);
         image_unmap(&files->shared);

@@ -1,5 +1,5 @@
-/* What the files of the target's modules add to the library's view of them: symbols from separate
- * debug files, source positions, and rules that have no search table. All is read on first use. */
+/* What the files and debug files of the target's modules hold: symbols, source positions, and rules
+ * that have no search table. All is read on first use. */
 #ifndef JU_TOOLS_STACK_MODULES_H
 #define JU_TOOLS_STACK_MODULES_H
 
@@ -11,6 +11,10 @@ typedef struct module_set {
     stack_target *target;
     ju_map files; /* by each module's fingerprint */
 } module_set;
+
+/* Opens the file of the module at the address, which may be out of reach once the process has gone
+ * on. False outside every module. */
+bool modules_open(module_set *all, uint64_t address);
 
 /* Sets all that is known of `result`. False outside every module. */
 bool modules_describe(module_set *all, uint64_t address, code_place *result);

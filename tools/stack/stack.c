@@ -95,7 +95,7 @@ static const code_place *generated_place(stack_walker *walker, const ju_frame *f
     ju_remote_function function;
     if (frame->function && !ju_remote_lookup(remote, address, &function))
         describe_registered(walker, address, &function, &found);
-    else if (ju_remote_module_at(remote, address))
+    else if (modules_open(&walker->modules, address))
         return NULL;
     else
         other_jits_describe(&walker->jits, address, &found);

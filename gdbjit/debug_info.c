@@ -235,9 +235,9 @@ static uintptr_t origin_of_inlined(ju_debug_info *dwarf, const char *name) {
     return origin;
 }
 
-static void put_inlined_call(ju_debug_info *dwarf, const ju_source_table *table, uintptr_t code,
-                             const ju_inlined_node *node) {
+static void put_inlined_call(ju_debug_info *dwarf, uintptr_t code, const ju_inlined_node *node) {
     ju_writer *info = dwarf->info;
+    const ju_source_table *table = &dwarf->inlined.table;
     ju_put_u8(info, ABBREV_INLINED_CALL);
     ju_put_uint(info, origin_of_inlined(dwarf, ju_source_text_at(table, node->call.name)), 4);
     ju_put_uint(info, dwarf->ranges->size, 4);
@@ -251,10 +251,10 @@ static void put_inlined_call(ju_debug_info *dwarf, const ju_source_table *table,
 }
 
 /* Each entry is followed by those of its children, and then by a zero. */
-static void put_inlined_calls(ju_debug_info *dwarf, const ju_source_table *table, uintptr_t code) {
+static void put_inlined_calls(ju_debug_info *dwarf, uintptr_t code) {
     const ju_inlined_node *nodes = JU_ITEMS(dwarf->inlined.nodes, ju_inlined_node);
     for (uint32_t at = nodes[0].first_child; at;) {
-        put_inlined_call(dwarf, table, code, &nodes[at]);
+        put_inlined_call(dwarf, code, &nodes[at]);
         uint32_t next = nodes[at].first_child;
         for (; !next && at; at = nodes[at].parent) {
             ju_put_u8(dwarf->info, 0);
@@ -266,12 +266,11 @@ static void put_inlined_calls(ju_debug_info *dwarf, const ju_source_table *table
 
 ju_debug_place ju_put_subprogram(ju_debug_info *dwarf, const ju_record *record) {
     ju_writer *info = dwarf->info;
-    ju_source_table table = ju_source_table_of(JU_LOAD(record->detail));
     info->failed |= !ju_build_inlined_tree(&dwarf->inlined, record);
     const ju_inlined_node *nodes = JU_ITEMS(dwarf->inlined.nodes, ju_inlined_node);
     size_t node_count = JU_ITEM_COUNT(dwarf->inlined.nodes, ju_inlined_node);
     for (size_t i = 1; i < node_count; i++)
-        origin_of_inlined(dwarf, ju_source_text_at(&table, nodes[i].call.name));
+        origin_of_inlined(dwarf, ju_source_text_at(&dwarf->inlined.table, nodes[i].call.name));
 
     ju_debug_place place = {.info = (uint32_t)info->size, .line = (uint32_t)dwarf->line_rows.size};
     ju_put_u8(info, ABBREV_FUNCTION);
@@ -280,7 +279,7 @@ ju_debug_place ju_put_subprogram(ju_debug_info *dwarf, const ju_record *record) 
     ju_put_label(info, record);
     ju_put_u8(info, 0);
     if (node_count)
-        put_inlined_calls(dwarf, &table, JU_LOAD(record->start));
+        put_inlined_calls(dwarf, JU_LOAD(record->start));
     ju_put_u8(info, 0); /* the end of the function's children */
     put_line_sequence(dwarf, record);
     place.info_size = (uint32_t)info->size - place.info;

@@ -11,12 +11,11 @@ static uint32_t index_of_site(const ju_inlined_tree *tree, uint32_t site) {
 }
 
 /* Starts a range of the call at `site`. Returns the call's node, or NULL if there is no memory. */
-static const ju_inlined_node *enter_call(ju_inlined_tree *tree, const ju_source_table *table,
-                                         uint32_t site, uint32_t offset) {
+static const ju_inlined_node *enter_call(ju_inlined_tree *tree, uint32_t site, uint32_t offset) {
     uint32_t index = index_of_site(tree, site);
     if (!index) {
         index = (uint32_t)JU_ITEM_COUNT(tree->nodes, ju_inlined_node);
-        ju_inlined_node added = {.call = ju_source_call_at(table, site, NULL)};
+        ju_inlined_node added = {.call = ju_source_call_at(&tree->table, site, NULL)};
         ju_put_bytes(&tree->nodes, &added, sizeof added);
         tree->nodes.failed |= !ju_map_add(&tree->nodes_by_site, site, index);
     }
@@ -36,15 +35,14 @@ static const ju_inlined_node *enter_call(ju_inlined_tree *tree, const ju_source_
 /* Leaves the calls that enclose only the site `from`, and enters those that enclose only `to`. A
  * call's site is greater than that of the call around it, so the greater of the two is not shared.
  */
-static bool change_site(ju_inlined_tree *tree, const ju_source_table *table, uint32_t from,
-                        uint32_t to, size_t offset) {
+static bool change_site(ju_inlined_tree *tree, uint32_t from, uint32_t to, size_t offset) {
     while (from != to) {
         if (from > to) {
             const ju_inlined_node *left = inlined_node_at(tree, index_of_site(tree, from));
             JU_ITEMS(tree->ranges, ju_inlined_range)[left->last_range].end = offset;
             from = left->call.place.site;
         } else {
-            const ju_inlined_node *entered = enter_call(tree, table, to, (uint32_t)offset);
+            const ju_inlined_node *entered = enter_call(tree, to, (uint32_t)offset);
             if (!entered)
                 return false;
             to = entered->call.place.site;
@@ -61,11 +59,11 @@ static bool collect_inlined_ranges(ju_inlined_tree *tree, ju_location_view *view
         has_more = ju_next_location(view);
         if (has_more && view->offset == offset)
             continue; /* This location has no code. */
-        if (!change_site(tree, &view->table, open_site, site, offset))
+        if (!change_site(tree, open_site, site, offset))
             return false;
         open_site = site;
     }
-    return change_site(tree, &view->table, open_site, 0, size);
+    return change_site(tree, open_site, 0, size);
 }
 
 /* Going backwards leaves each node's children in the order in which their code begins. */
@@ -82,6 +80,7 @@ bool ju_build_inlined_tree(ju_inlined_tree *tree, const ju_record *record) {
     ju_writer_clear(&tree->nodes);
     ju_writer_clear(&tree->ranges);
     ju_location_view view = ju_view_locations(record);
+    tree->table = view.table;
     if (!view.table.header.sites_size)
         return true;
     ju_put_bytes(&tree->nodes, &(ju_inlined_node){0}, sizeof(ju_inlined_node));

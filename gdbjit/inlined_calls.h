@@ -29,6 +29,7 @@ typedef struct ju_inlined_tree {
     ju_writer nodes;  /* ju_inlined_node; none if nothing is inlined, else node 0 is the function */
     ju_writer ranges; /* ju_inlined_range */
     ju_map nodes_by_site;
+    ju_source_table table; /* has the texts that the calls name */
 } ju_inlined_tree;
 
 /* False, with no nodes, if there is no memory. */

@@ -220,7 +220,7 @@ class Sampling(Case):
                 with subprocess.Popen(words, stderr=other_end) as tool:
                     os.close(other_end)
                     wait_until(lambda: bool(re.search(rb"s, [1-9]\d* samples", screen.read(999))))
-                    (child if ends_process else tool).send_signal(signal.SIGTERM)
+                    os.kill(child.pid if ends_process else tool.pid, signal.SIGTERM)
                     self.assertEqual(tool.wait(TIMEOUT_SECONDS), 0)
             self.assertIn("innermost", "".join(parse_folded(output.read_text())))
             output.unlink()

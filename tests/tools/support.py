@@ -82,14 +82,16 @@ def started(
         cwd=folder,
         env={**os.environ, "JITUNWIND": tools, "JITDUMPDIR": "."},
     ) as child:
+        perf_map = Path(f"/tmp/perf-{child.pid}.map")
         try:
+            perf_map.unlink(missing_ok=True)  # ju-stack would warn of an earlier process's.
             assert child.stdout and child.stdout.readline() == "ready\n"
             if "wait" in words:
                 wait_until(lambda: states(child.pid) == {"S"})
             yield child
         finally:
             child.kill()
-            Path(f"/tmp/perf-{child.pid}.map").unlink(missing_ok=True)
+            perf_map.unlink(missing_ok=True)
 
 
 def crash(parent: Path, *words: object) -> Path | None:

@@ -230,7 +230,8 @@ class OtherCpus(Case):
                 self.check_image(cpu)
                 if cpu in ("aarch64", "i686") and PLUGIN.exists():
                     self.check_plugin(cpu)
-                self.check_core(cpu)
+                if cpu != "riscv64":  # qemu-user 7.2 writes no core file for it.
+                    self.check_core(cpu)
         if "i686" in cpus:
             with started(self.folder / "i686", "wait") as child:
                 output = self.stacks_of(child.pid)

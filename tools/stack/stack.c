@@ -14,10 +14,10 @@ static ju_status find_rules(void *context, uint64_t address, ju_fde *fde) {
                : JU_NOT_FOUND;
 }
 
-void walker_init(stack_walker *result, stack_target *target) {
-    *result = (stack_walker){
-        .target = target, .modules.target = target, .jits.modules = &result->modules};
-    ju_remote_set_rule_finder(target->remote, find_rules, result);
+void walker_init(stack_walker *walker, stack_target *target) {
+    *walker = (stack_walker){
+        .target = target, .modules.target = target, .jits.modules = &walker->modules};
+    ju_remote_set_rule_finder(target->remote, find_rules, walker);
 }
 
 void walker_free(stack_walker *walker) {

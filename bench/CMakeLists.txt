@@ -30,6 +30,14 @@ function(ju_add_bench_worker name)
     add_dependencies(bench-workers ${program})
 endfunction()
 
+# ju_add_bench_library(<name> <file>...)
+# The library bench/libbench_<name>.so, for a worker to open or preload.
+function(ju_add_bench_library name)
+    add_library(bench_${name} MODULE ${ARGN})
+    set_target_properties(bench_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${JU_BENCH_DIR}")
+    add_dependencies(bench-workers bench_${name})
+endfunction()
+
 add_subdirectory(harness EXCLUDE_FROM_ALL)
 file(GLOB groups CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
 list(TRANSFORM groups REPLACE "/CMakeLists.txt" "")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 ALL_SIZES = (10, 100, 1_000, 10_000, 100_000, 1_000_000)
+WITHIN_TEN_PERCENT = 1 / 1.1
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Contender:
     options: str = ""  # option=value words; size=N is added
     unwinder: str = "gcc-16"  # gcc-12 (the system's) to gcc-16, llvm-libunwind, or "" for any
     accelerator: bool = False  # preloads libjitunwind-accel
+    fast_search: bool = False  # preloads harness/fast_search.c
     environment: tuple[tuple[str, str], ...] = ()
     interpreter: str = ""  # a program on the PATH that runs the worker
     fixed_size: int | None = None  # runs at this size whatever the row's is
@@ -69,5 +71,11 @@ def libgcc(worker: str, measure: str, options: str = "") -> Contender:
     return Contender("libgcc 16", worker, measure, f"{options} with=bare")
 
 
+def libgcc_unwinding(worker: str, measure: str, options: str = "") -> Contender:
+    """The same where it crosses native frames, which it finds as a distribution's build does."""
+    return replace(libgcc(worker, measure, options), fast_search=True)
+
+
 def on_libgcc_12(contender: Contender) -> Contender:
-    return replace(contender, name=contender.name.replace("16", "12"), unwinder="gcc-12")
+    name = contender.name.replace("16", "12")
+    return replace(contender, name=name, unwinder="gcc-12", fast_search=False)

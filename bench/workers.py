@@ -45,6 +45,8 @@ def command_for(contender: Contender, size: int, build: Path, deps: Path) -> Com
     needs = [program]
     environment = dict(contender.environment)
     preload = [build / "libjitunwind-accel.so"] if contender.accelerator else []
+    if contender.fast_search:
+        preload.append(build / "bench" / "libbench_fast_search.so")
     if contender.unwinder == "gcc-12":
         needs.append(system_libgcc_12())
     elif contender.unwinder:
@@ -53,6 +55,8 @@ def command_for(contender: Contender, size: int, build: Path, deps: Path) -> Com
         library = folder / ("libunwind.so.1" if is_llvm else "libgcc_s.so.1")
         environment.update(LD_LIBRARY_PATH=str(folder), BENCH_UNWINDER=str(library))
         preload.append(library)  # A worker in C might otherwise load none at start-up.
+    if contender.accelerator:
+        environment["BENCH_UNWINDER"] = str(preload[0])
     if preload:
         environment["LD_PRELOAD"] = ":".join(map(str, preload))
     if contender.fixed_size is not None:

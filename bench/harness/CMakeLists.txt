@@ -12,3 +12,6 @@ target_compile_definitions(ju_bench_harness PRIVATE "BENCH_REAL_LIBRARY=\"${real
 
 add_library(ju_bench_baselines SHARED baselines.c)
 target_include_directories(ju_bench_baselines PRIVATE "${PROJECT_SOURCE_DIR}/include")
+
+ju_add_bench_library(fast_search fast_search.c)
+target_link_libraries(bench_fast_search PRIVATE ${CMAKE_DL_LIBS})

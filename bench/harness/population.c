@@ -1,6 +1,5 @@
 #include "bench/harness/population.h"
 
-#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <link.h>
@@ -173,18 +172,6 @@ void bench_add_code(ju_builder *builder, const void *code, size_t size) {
         __register_frame(bare_table(builder, (uintptr_t)code, size));
     else
         BENCH_OK(ju_register(builder, NULL, code, size, NULL));
-}
-
-void bench_index_libgcc(void) {
-    struct dl_find_object libgcc;
-    BENCH_CHECK(_dl_find_object((void *)_Unwind_Backtrace, &libgcc) == 0);
-    ju_section section = {.bytes = libgcc.dlfo_eh_frame,
-                          .size =
-                              (size_t)((char *)libgcc.dlfo_map_end - (char *)libgcc.dlfo_eh_frame),
-                          .address = (uintptr_t)libgcc.dlfo_eh_frame};
-    ju_eh_frame_hdr hdr;
-    BENCH_CHECK(ju_decode_eh_frame_hdr(&section, &hdr, NULL) == JU_OK);
-    __register_frame((void *)(uintptr_t)hdr.eh_frame_address);
 }
 
 static ju_builder *described(const bench_function *function) {

@@ -46,10 +46,6 @@ void bench_describe(ju_builder *builder, const bench_function *function);
 /* Registers the builder's function, for good, in the way that with= says. */
 void bench_add_code(ju_builder *builder, const void *code, size_t size);
 
-/* The newer libgccs at hand were built without _dl_find_object, so they take the loader's lock to
- * find their own frame. This puts that frame in their lock-free index. */
-void bench_index_libgcc(void);
-
 /* For setting up: one thread at a time. */
 void bench_add(const bench_population *population, size_t index);
 void bench_remove(const bench_population *population, size_t index);

@@ -3,11 +3,19 @@
 from dataclasses import replace
 from statistics import median
 
-from model import ALL_SIZES, Case, Contender, accelerated, libgcc, on_libgcc_12, ours
+from model import (
+    ALL_SIZES,
+    WITHIN_TEN_PERCENT,
+    Case,
+    Contender,
+    accelerated,
+    libgcc_unwinding,
+    on_libgcc_12,
+    ours,
+)
 
 FEW = (1_000,)
 FEW_AND_MANY = (1_000, 1_000_000)
-WITHIN_TEN_PERCENT = 1 / 1.1
 STACKS = {
     f"{depth}{suffix}": f"depth={depth}{option}"
     for suffix, option in [("", ""), ("-finally", " finally=called")]
@@ -17,7 +25,7 @@ STACKS = {
 
 def peers(measure: str, stack: str) -> list[Contender]:
     mono = Contender("Mono", "throw_mono.exe", measure, stack, "", interpreter="mono", fixed_size=0)
-    return [libgcc("throw", measure, stack), mono]
+    return [libgcc_unwinding("throw", measure, stack), mono]
 
 
 def dispatcher(measure: str, stack: str) -> Contender:
@@ -35,13 +43,13 @@ def cxx_cases(libgcc_version: int) -> list[Case]:
         return Case(name, pick(us), [pick(peer)], target, sizes)
 
     def nothing_registered(options: str = "") -> Contender:
-        native = libgcc("throw", "throw", f"by=cxx frames=native {options}")
+        native = libgcc_unwinding("throw", "throw", f"by=cxx frames=native {options}")
         return replace(native, name="native, nothing registered", fixed_size=0)
 
     def through(frames: str, options: str = "") -> Contender:
         return accelerated("throw", "throw", f"by=cxx frames={frames} {options}")
 
-    bare = libgcc("throw", "throw", "by=cxx frames=jit")
+    bare = libgcc_unwinding("throw", "throw", "by=cxx frames=jit")
     bearable = ALL_SIZES[1:4] if libgcc_version == 12 else FEW_AND_MANY
     pad = "finally=called"
     return [
@@ -72,7 +80,7 @@ CASES = [
         Case(
             f"throw/dispatch/untraced/{name}",
             accelerated("throw", "throw", stack),
-            [libgcc("throw", "throw", stack)],
+            [libgcc_unwinding("throw", "throw", stack)],
             target=10,
             sizes=FEW,
         )
@@ -105,13 +113,28 @@ CASES = [
         FEW,
         summary=median,
     ),
+    *(
+        Case(
+            f"throw/{name}/{depth}{suffix}",
+            us("throw", "throw", f"depth={depth} {options}"),
+            [libgcc_unwinding("throw", "throw", f"depth={depth} {options}")],
+            target=10,
+            sizes=FEW,
+        )
+        for name, options in [
+            ("pads", "finally=pad"),
+            ("native-destructors", "frames=native finally=pad"),
+        ]
+        for depth in (8, 32)
+        for suffix, us in [("", accelerated), ("-shared", ours)]
+    ),
     *cxx_cases(16),
     *cxx_cases(12),
     *(
         Case(
             f"throw/cxx/libgcc12/first/{name}",
             first_throw(us("throw", "first", "by=cxx")),
-            [first_throw(libgcc("throw", "first", "by=cxx"))],
+            [first_throw(libgcc_unwinding("throw", "first", "by=cxx"))],
             sizes=ALL_SIZES[1:4],
             samples=3,
         )

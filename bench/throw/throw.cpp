@@ -201,11 +201,14 @@ frame_function generate_chain(frame_function innermost) {
 }
 
 frame_function build_stack() {
-    if (!bench_option_is("by", "cxx"))
-        return generate(generate_chain(nullptr), write_catch);
+    bool native = bench_option_is("frames", "native");
     link_native_frames<deepest>();
-    under_cxx_catch =
-        bench_option_is("frames", "native") ? native_frames[depth] : generate_chain(throw_cxx);
+    if (!bench_option_is("by", "cxx")) {
+        if (native)
+            native_frames[0] = generate(nullptr, nullptr);
+        return generate(native ? native_frames[depth] : generate_chain(nullptr), write_catch);
+    }
+    under_cxx_catch = native ? native_frames[depth] : generate_chain(throw_cxx);
     return catch_cxx;
 }
 
@@ -251,8 +254,6 @@ int main(int argc, char **argv) {
     runtime.matches = [](void *, const void *type, const ju_exception *) {
         return type == &error_type;
     };
-    if (bare && !bench_option_is("by", "cxx"))
-        bench_index_libgcc();
 
     bench_population others = bench_populate();
     bench_add_all(&others);

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from statistics import median
 
-from model import Case, Contender, accelerated, libgcc, ours
+from model import Case, Contender, accelerated, libgcc_unwinding, ours
 
 FEW = (1_000,)
 FEW_AND_MANY = (1_000, 1_000_000)
@@ -42,7 +42,7 @@ CASES = [
         Case(
             f"walk/step/{frames}/{measure}",
             accelerated("walk", measure, f"frames={frames} how=step"),
-            [libgcc("walk", measure, f"frames={frames}")],
+            [libgcc_unwinding("walk", measure, f"frames={frames} how=libgcc-step")],
             target,
             sizes,
         )

@@ -1,7 +1,12 @@
-/* ju_backtrace; with how=step, a cursor; and with=bare, libgcc's steps. */
+/* The walks that need no library but ours and the system's.
+ *
+ *     how=  ju_backtrace; step: a cursor; libgcc-step: _Unwind_Backtrace, asking nothing of a
+ * frame; backtrace, _Unwind_Backtrace or unw_backtrace: whichever library supplies it */
 #include "bench/walk/walker.h"
 
+#include <execinfo.h>
 #include <jitunwind/walk.h>
+#include <string.h>
 #include <unwind.h>
 
 static void add_others(void) {
@@ -46,12 +51,48 @@ static void step_libgcc(void **pcs, size_t count) {
     pcs[count - 1] = frames.pc;
 }
 
+typedef struct pc_array {
+    void **next, **end;
+} pc_array;
+
+static _Unwind_Reason_Code store_pc(struct _Unwind_Context *context, void *argument) {
+    pc_array *array = argument;
+    *array->next++ = (void *)_Unwind_GetIP(context);
+    return array->next < array->end ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+static void backtrace_itanium(void **pcs, size_t count) {
+    pc_array array = {pcs, pcs + count};
+    _Unwind_Backtrace(store_pc, &array);
+    BENCH_CHECK(array.next == array.end);
+}
+
+static void backtrace_libc(void **pcs, size_t count) {
+    BENCH_CHECK(backtrace(pcs, (int)count) == (int)count);
+}
+
+/* Only the accelerator defines this here. */
+__attribute__((weak)) int unw_backtrace(void **pcs, int max);
+
+static void backtrace_nongnu(void **pcs, size_t count) {
+    BENCH_CHECK(unw_backtrace && unw_backtrace(pcs, (int)count) == (int)count);
+}
+
 const bench_walker *bench_chosen_walker(void) {
-    static const bench_walker backtracing = {add, add_others, backtrace_ours, false};
-    static const bench_walker stepping = {add, add_others, step_ours, true};
-    static const bench_walker libgcc = {add, add_others, step_libgcc, true};
-    if (!bench_option_is("with", "bare"))
-        return bench_option_is("how", "step") ? &stepping : &backtracing;
-    bench_index_libgcc();
-    return &libgcc;
+    static const struct {
+        const char *name;
+        bench_walker walker;
+    } choices[] = {
+        {"ju_backtrace", {add, add_others, backtrace_ours, false}},
+        {"step", {add, add_others, step_ours, true}},
+        {"libgcc-step", {add, add_others, step_libgcc, true}},
+        {"backtrace", {add, add_others, backtrace_libc, false}},
+        {"_Unwind_Backtrace", {add, add_others, backtrace_itanium, false}},
+        {"unw_backtrace", {add, add_others, backtrace_nongnu, false}},
+    };
+    const char *how = bench_option("how", choices[0].name);
+    for (size_t i = 0; i < sizeof choices / sizeof *choices; i++)
+        if (strcmp(how, choices[i].name) == 0)
+            return &choices[i].walker;
+    bench_fail("no walk is called %s", how);
 }

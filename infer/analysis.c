@@ -113,7 +113,8 @@ void ju_forget_flow(analysis *a) {
     }
     for (uint32_t i = 0; i < a->functions.count; i++) {
         function *each = function_numbered(a, i);
-        each->handler = each->last_offset = each->first_candidate = 0;
+        each->handlers = (handler_signs){0};
+        each->last_offset = each->first_candidate = 0;
         each->has_callers = false;
     }
     a->frames.count = 1;

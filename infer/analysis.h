@@ -50,16 +50,23 @@ typedef struct node {
     uint32_t is_queued : 1;
 } node;
 
+/* What shows whether the frames that were found for a function's exception handlers are sure. */
+typedef struct handler_signs {
+    uint32_t offset;       /* of what seems to be a handler, or 0 */
+    bool saves_late;       /* one does so after a call, which may or may not be its own */
+    register_mask unsaved; /* at a call that is in one, or that one may follow */
+} handler_signs;
+
 typedef struct function {
     /* What calls of it do beyond the ABI. These outlast a fresh start. */
     register_mask clobbers;
     int32_t pops;
     bool has_returned;
     bool has_callers;
-    bool is_subroutine;      /* called from within the code, so its convention may be its own */
-    bool has_switch;         /* or some other jump to a computed address */
-    bool has_framed_switch;  /* one that is made within a frame */
-    uint32_t handler;        /* the offset of what seems to be an exception handler, or 0 */
+    bool is_subroutine;     /* called from within the code, so its convention may be its own */
+    bool has_switch;        /* or some other jump to a computed address */
+    bool has_framed_switch; /* one that is made within a frame */
+    handler_signs handlers;
     uint32_t last_offset;    /* that its paths reach */
     uint32_t last_tail_call; /* the highest target of a jump without a frame */
     uint32_t first_candidate;
@@ -101,7 +108,8 @@ typedef struct trial {
     uint32_t frame_count, exit_count, doubtful_count; /* at its start */
     bool seeks_evidence; /* so it goes on past calls that only a branch target makes doubtful */
     bool must_start_again;
-    uint32_t handler;    /* as in a function */
+    handler_signs handlers;
+    register_mask unsaved_at_calls;
     bool is_confirmed;   /* by a return, or by joining code whose frame is known */
     bool leaves_cleanly; /* by a tail call */
     bool moves_sp;
@@ -168,6 +176,10 @@ static inline const node *skip_reached(const node *at, bool with_any_rules) {
            (with_any_rules ? at[1].flow.rules != 0 : at[1].flow.rules == at->flow.rules))
         at++;
     return at;
+}
+
+static inline bool is_copy(const instruction *code) {
+    return code->operation == OP_ADD && !code->value;
 }
 
 static inline bool is_call(const instruction *code) {

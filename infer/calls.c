@@ -95,12 +95,13 @@ static int64_t depth_since_last_call(const analysis *a, const path *on) {
     return then.origin == now.origin ? (int64_t)then.offset - now.offset : 0;
 }
 
-/* The path does what a new function would, so the last call on it may not have returned. */
-static void doubt_last_call(analysis *a, const path *on) {
+/* The path does what a new function or a handler would, so the last call on it may not have
+ * returned. */
+static void doubt_last_call(analysis *a, const path *on, uint8_t mark) {
     const node *call = node_numbered(a, on->last_call);
-    if (!on->last_call || a->marks[call->offset] & MARK_DOUBTED)
+    if (!on->last_call || a->marks[call->offset] & mark)
         return;
-    a->marks[call->offset] |= MARK_DOUBTED;
+    a->marks[call->offset] |= mark;
     *(a->trial.number ? &a->trial.must_start_again : &a->must_start_again) = true;
 }
 
@@ -157,12 +158,39 @@ static bool is_in_doubt(const analysis *a, const path *on) {
 
 void ju_end_without_return(analysis *a, const path *on) {
     if (on->has_misaligned_call || (is_in_doubt(a, on) && depth_since_last_call(a, on) > 0))
-        doubt_last_call(a, on);
+        doubt_last_call(a, on, MARK_DOUBTED);
+}
+
+/* Handlers come last and end in a call. Code that returns or branches back is likelier the rest of
+ * the function. */
+static bool soon_turns_back(const node *call) {
+    enum { MOST_INSTRUCTIONS = 32 };
+    for (const node *at = call;
+         at < call + MOST_INSTRUCTIONS && at[1].offset == at->offset + at->code.length;) {
+        unsigned kind = (++at)->code.operation;
+        if (kind == OP_RETURN || ((kind == OP_BRANCH || kind == OP_JUMP) &&
+                                  (int64_t)at->offset + at->code.value < call->offset))
+            return true;
+        if (kind == OP_JUMP || kind == OP_INDIRECT_JUMP)
+            break;
+    }
+    return false;
+}
+
+static handler_signs *signs_for(analysis *a, const path *on) {
+    return a->trial.number ? &a->trial.handlers : &function_numbered(a, on->now.function)->handlers;
 }
 
 static bool note_ordinary_call(analysis *a, path *on, uint32_t number) {
+    const node *call = node_numbered(a, number);
+    register_mask unsaved = a->cpu->preserved & (~on->now.saved | on->now.reloaded);
+    handler_signs *signs = signs_for(a, on);
+    if (unsaved & ~signs->unsaved && ju_copies_exception(a, call->offset + call->code.length) &&
+        !soon_turns_back(call))
+        signs->unsaved |= unsaved;
+    a->trial.unsaved_at_calls |= unsaved;
     if (on->has_misaligned_call && !is_in_doubt(a, on) && depth_since_last_call(a, on) > 0)
-        doubt_last_call(a, on);
+        doubt_last_call(a, on, MARK_DOUBTED);
     on->has_misaligned_call = is_in_doubt(a, on);
     if (is_on_trial(a, on)) {
         a->trial.calls = true;
@@ -262,26 +290,35 @@ bool ju_follow_return(analysis *a, path *on, uint32_t number) {
     return ju_note_return(a, on, at->offset, clobbers, sp.offset);
 }
 
-/* Whether a store shows that the path has run from a call that does not return into a handler,
- * which has a frame of its own: it saves a register again, or as a handler does. */
-static bool is_save_by_handler(const analysis *a, const path *on, const node *store) {
-    const frame *now = &on->now;
-    unsigned reg = store->code.first;
-    if (!(a->cpu->preserved >> reg & 1) || store->code.step)
-        return false;
-    value address = value_of(now, store->code.base);
-    address.offset += store->code.value;
-    if ((now->saved & ~now->reloaded) >> reg & 1)
-        return same_value(address, slot_of(a->cpu, now, reg));
+/* Whether the code between the last call and `store` is like the start of an exception handler. */
+static bool follows_start_of_handler(const analysis *a, const path *on, const node *store) {
     const node *call = node_numbered(a, on->last_call);
     uint32_t next = call->offset + call->code.length;
-    if (!(now->intact >> reg & 1) || address.origin != ORIGIN_CFA ||
-        store->offset - next >= 4 * WORD)
+    if (store->offset - next >= 4 * WORD || store->flow.arrival)
         return false;
     for (const node *between = call + 1; between < store; between++)
         if (between->code.operation >= OP_BRANCH || between->flow.arrival)
             return false;
-    return !store->flow.arrival && ju_copies_exception(a, next);
+    return ju_copies_exception(a, next);
+}
+
+/* Whether the last call comes just before `store`, and is given the exception that its handler
+ * kept. */
+static bool resumes_unwinding(const analysis *a, const path *on, const node *store) {
+    enum { MOST_INSTRUCTIONS = 32 };
+    const node *call = node_numbered(a, on->last_call), *at = call - 1;
+    unsigned exception = at->code.base;
+    if (store != call + 1 || !is_copy(&at->code) || at->code.first != a->cpu->result)
+        return false;
+    for (unsigned count = 0; count < MOST_INSTRUCTIONS && --at > node_numbered(a, 0); count++) {
+        if (!(at->code.writes >> exception & 1))
+            continue;
+        if (!is_copy(&at->code))
+            return false;
+        if ((exception = at->code.base) == a->cpu->result)
+            return true;
+    }
+    return false;
 }
 
 /* Whether a prologue's store of the link register comes after a call has overwritten that. */
@@ -293,10 +330,21 @@ static bool saves_link_again(const instruction_set *cpu, const frame *now,
 }
 
 void ju_notice_late_save(analysis *a, const path *on, const node *store) {
-    if (saves_link_again(a->cpu, &on->now, &store->code) &&
-        depth_since_last_call(a, on) > store->code.step)
-        doubt_last_call(a, on);
-    else if (is_save_by_handler(a, on, store))
-        *(a->trial.number ? &a->trial.handler : &function_numbered(a, on->now.function)->handler) =
-            store->offset;
+    const frame *now = &on->now;
+    const instruction *code = &store->code;
+    if (saves_link_again(a->cpu, now, code) && depth_since_last_call(a, on) > code->step) {
+        doubt_last_call(a, on, MARK_DOUBTED);
+        return;
+    }
+    value address = offset_by(value_of(now, code->base), code->value);
+    bool is_saved = (now->saved & ~now->reloaded) >> code->first & 1;
+    bool saves = is_saved ? same_value(address, slot_of(a->cpu, now, code->first))
+                          : now->intact >> code->first & 1 && address.origin == ORIGIN_CFA;
+    if (!saves || code->step)
+        return;
+    /* Handlers save what their calls had not, and a register is not saved twice on one path. */
+    if (follows_start_of_handler(a, on, store) || (is_saved && resumes_unwinding(a, on, store)))
+        doubt_last_call(a, on, MARK_NO_RETURN);
+    else if (is_saved)
+        *signs_for(a, on) = (handler_signs){.offset = store->offset, .saves_late = true};
 }

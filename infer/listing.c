@@ -155,7 +155,7 @@ bool ju_copies_exception(const analysis *a, uint32_t offset) {
     unsigned exception = a->cpu->result;
     for (unsigned count = 0; count < MOST_INSTRUCTIONS; count++) {
         const instruction *code = &node_numbered(a, a->node_at[offset])->code;
-        if (code->operation == OP_ADD && code->base == exception && !code->value)
+        if (is_copy(code) && code->base == exception)
             return true;
         if (code->operation >= OP_BRANCH || code->operation == OP_INVALID ||
             code->writes >> exception & 1 || code->first == exception)

@@ -69,10 +69,15 @@ static void accept_trial(analysis *a, uint32_t offset, const guess *accepted) {
     function *supposed = function_numbered(a, a->trial.function);
     bool is_case =
         supposed->has_switch && accepted->outcome == CONFIRMED && !ju_copies_exception(a, offset);
-    if (a->trial.handler)
-        supposed->handler = a->trial.handler;
-    else if (!accepted->starts_function && !accepted->last_call && !is_case)
-        supposed->handler = offset;
+    handler_signs *signs = &supposed->handlers;
+    signs->saves_late |= a->trial.handlers.saves_late;
+    signs->unsaved |= a->trial.handlers.unsaved;
+    if (a->trial.handlers.offset)
+        signs->offset = a->trial.handlers.offset;
+    if (!accepted->starts_function && !accepted->last_call && !is_case) {
+        signs->offset = offset;
+        signs->unsaved |= a->trial.unsaved_at_calls;
+    }
     for (uint32_t i = 0; i < a->undo.count; i++) {
         const undo_record *record = LIST_ITEM(a->undo, undo_record, i);
         const node *changed = node_numbered(a, record->node + record->count - 1);
@@ -241,6 +246,16 @@ static bool list_guesses(analysis *a, uint32_t before, bool adjoins, guesses *al
 
 /* ---- Choosing among them. ---- */
 
+static register_mask saves_of(const frame *in) {
+    return in->saved & ~in->reloaded;
+}
+
+/* Whether `x` is `y` with further registers saved. */
+static bool saves_more(const instruction_set *cpu, const frame *x, const frame *y) {
+    return same_value(x->values[cpu->sp], y->values[cpu->sp]) && saves_of(x) != saves_of(y) &&
+           !(saves_of(y) & (~saves_of(x) | ju_frames_disagree(cpu, x, y)));
+}
+
 /* The guess to use when none is confirmed, or NULL if they leave the rules open. */
 static guess *likeliest(const analysis *a, guesses *all, outcome best) {
     const instruction_set *cpu = a->cpu;
@@ -259,6 +274,13 @@ static guess *likeliest(const analysis *a, guesses *all, outcome best) {
         const frame *x = frame_numbered(a, chosen->frame), *y = frame_numbered(a, each->frame);
         value sp = x->values[cpu->sp], other_sp = y->values[cpu->sp];
         bool is_shallower = sp.origin == other_sp.origin && other_sp.offset > sp.offset;
+        /* gcc has all its registers saved on a path that never returns. */
+        if (saves_more(cpu, x, y))
+            continue;
+        if (saves_more(cpu, y, x)) {
+            chosen = each;
+            continue;
+        }
         /* Frames that differ only in depth differ by pushed arguments, which a handler or a case
          * does not have. */
         bool differs_in_arguments = sp.origin == other_sp.origin && ju_same_saves(cpu, x, y) &&
@@ -382,12 +404,15 @@ static bool differ_in_saves_alone(const instruction_set *cpu, const frame *x, co
 
 /* gcc saves some registers only on the paths that use them. A handler's instructions do not show
  * which of those its calls had saved, and paths that run on from calls that never return make false
- * evidence. So a function that has both is refused. */
+ * evidence. Such a function is accepted only if that cannot matter, because all of those registers
+ * are saved at each call that is in a handler or that one may follow. */
 static bool check_handlers(analysis *a) {
     for (uint32_t number = 1; number < a->functions.count; number++) {
         const function *each = function_numbered(a, number);
-        if (!each->handler)
+        if (!each->handlers.offset)
             continue;
+        if (each->handlers.saves_late)
+            return refuse_as_ambiguous(a, each->handlers.offset);
         if (!collect_candidates(a))
             return false;
         for (const candidate *x = candidate_numbered(a, each->first_candidate); x;
@@ -395,9 +420,11 @@ static bool check_handlers(analysis *a) {
             for (const candidate *y = candidate_numbered(a, x->next); y;
                  y = candidate_numbered(a, y->next))
                 if (x->is_call && y->is_call &&
+                    each->handlers.unsaved & (saves_of(frame_numbered(a, x->frame)) ^
+                                              saves_of(frame_numbered(a, y->frame))) &&
                     differ_in_saves_alone(a->cpu, frame_numbered(a, x->frame),
                                           frame_numbered(a, y->frame)))
-                    return refuse_as_ambiguous(a, each->handler);
+                    return refuse_as_ambiguous(a, each->handlers.offset);
     }
     return true;
 }

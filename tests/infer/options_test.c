@@ -105,20 +105,25 @@ static void aarch64_code_that_cannot_be_followed_is_refused(void **state) {
     check_refused(A64(0x9e670008 /* fmov d8, x0 */, ret), 4, "v8 does not have the caller's value");
 }
 
-/* The handler at the end may be for a call that has x19 saved, or for one that has not. */
-static void a_handler_that_fits_two_frames_needs_an_entry(void **state) {
+/* The handler at the end may be for a call that has x19 saved, or for one that has not. gcc
+ * would save it in the second case, so without an entry the first is assumed. */
+static void an_entry_chooses_between_two_frames_for_a_handler(void **state) {
     (void)state;
     const uint32_t blr = 0xd63f0020;
     sample code = A64(0xf81e0ffe /* str x30, [sp, -32]! */, blr, 0xb40000a0 /* cbz x0, 28 */,
                       0xf9000bf3 /* str x19, [sp, 16] */, 0xaa0003f3 /* mov x19, x0 */, blr,
                       0xf9400bf3 /* ldr x19, [sp, 16] */, 0xf84207fe /* ldr x30, [sp], 32 */,
                       0xd65f03c0 /* ret */, blr);
-    check_refused(code, 36, "give it an entry");
+    assert_int_equal(rules_at(code, (ju_code_options){0}, 36).kind[19], JU_RULE_OFFSET);
     for (size_t like = 4; like <= 20; like += 16) {
         ju_code_entry handler = {.offset = 36, .kind = JU_ENTRY_LIKE, .like = like};
         ju_row row = rules_at(code, (ju_code_options){.entries = &handler, .entry_count = 1}, 36);
         assert_int_equal(row.kind[19], like == 20 ? JU_RULE_OFFSET : JU_RULE_UNSPECIFIED);
     }
+    /* With a save after its call, the handler may as well be two. */
+    uint32_t longer[12] = {[10] = 0xf9000bf3, blr};
+    memcpy(longer, code.bytes, code.size);
+    check_refused((sample){code.arch, longer, sizeof longer}, 36, "give it an entry");
 }
 
 static void a_fragment_is_entered_with_given_rules(void **state) {
@@ -257,7 +262,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(x86_64_code_that_cannot_be_followed_is_refused),
         cmocka_unit_test(aarch64_code_that_cannot_be_followed_is_refused),
-        cmocka_unit_test(a_handler_that_fits_two_frames_needs_an_entry),
+        cmocka_unit_test(an_entry_chooses_between_two_frames_for_a_handler),
         cmocka_unit_test(a_fragment_is_entered_with_given_rules),
         cmocka_unit_test(a_handler_of_faults_gets_the_frame_that_it_joins),
         cmocka_unit_test(declared_data_gets_no_rules),

@@ -242,6 +242,11 @@ bool ju_join(analysis *a, path *on, uint32_t offset) {
         uint32_t known = start->flow.arrival ? start->flow.arrival : start->flow.rules;
         if (!a->trial.is_confirmed && !ju_can_join(a, frame_numbered(a, known), &on->now))
             return ju_paths_disagree(a, on, start, a->cpu->sp);
+        /* A guess must not take a register from code that is known to have it. */
+        register_mask lost =
+            displaced(a->cpu, &on->now) & ~displaced(a->cpu, frame_numbered(a, known));
+        if (lost && !a->options->changes_preserved_registers)
+            return ju_paths_disagree(a, on, start, take_register(&lost));
         a->trial.is_confirmed = true;
     }
     if (start->flow.arrival)
@@ -257,7 +262,9 @@ bool ju_join(analysis *a, path *on, uint32_t offset) {
 }
 
 bool ju_note_exit(analysis *a, path *on, uint32_t number) {
-    if (is_on_trial(a, on) && displaced(a->cpu, &on->now))
+    value sp = on->now.values[a->cpu->sp];
+    bool has_popped_too_much = sp.origin == ORIGIN_CFA && sp.offset > -a->cpu->return_address_size;
+    if (is_on_trial(a, on) && (displaced(a->cpu, &on->now) || has_popped_too_much))
         a->trial.breaks_abi = true;
     if (on->last_exit_rules == on->rules)
         return true;

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 
 ALL_SIZES = (10, 100, 1_000, 10_000, 100_000, 1_000_000)
 WITHIN_TEN_PERCENT = 1 / 1.1
@@ -53,10 +54,6 @@ class Case:
         return self.target.get(size) if isinstance(self.target, dict) else self.target
 
 
-def from_size(smallest: int, target: float) -> dict[int, float]:
-    return {size: target for size in ALL_SIZES if size >= smallest}
-
-
 def ours(worker: str, measure: str, options: str = "") -> Contender:
     """The shared library, which hands each function to libgcc 16."""
     return Contender("jitunwind", worker, measure, options)
@@ -74,6 +71,12 @@ def libgcc(worker: str, measure: str, options: str = "") -> Contender:
 def libgcc_unwinding(worker: str, measure: str, options: str = "") -> Contender:
     """The same where it crosses native frames, which it finds as a distribution's build does."""
     return replace(libgcc(worker, measure, options), fast_search=True)
+
+
+def beside_a_thread(name: str, us: Contender, target: float | None, sizes: Sequence[int]) -> Case:
+    """Our cost while a second thread runs, against our cost without it."""
+    alone = replace(us, name="us, one thread", measure=f"{us.measure}.alone")
+    return Case(name, us, [alone], target, sizes, summary=median)
 
 
 def on_libgcc_12(contender: Contender) -> Contender:

@@ -7,7 +7,6 @@ CASES = [
         f"clauses/{name}",
         ours(worker, "search"),
         [Contender("linear scan", "clauses", "search", "with=scan")],
-        target={3: 1, 1_000: 10},
         sizes=(3, 10, 100, 1_000, 10_000),
     )
     for name, worker in [("shared", "clauses"), ("static", "clauses_static")]

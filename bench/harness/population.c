@@ -145,10 +145,11 @@ void bench_describe(ju_builder *builder, const bench_function *function) {
 }
 
 /* Tables are packed, which is the best that a JIT can do for libgcc. */
-static void *keep_table(ju_section table) {
+static void *keep_table(ju_encoder *encoder) {
     enum { CHUNK_SIZE = 64 << 10 };
     static char *next;
     static size_t left;
+    ju_section table = ju_encoder_section(encoder);
     size_t size = align_up(table.size, sizeof(void *));
     if (!next || size > left) {
         left = CHUNK_SIZE + size;
@@ -156,22 +157,19 @@ static void *keep_table(ju_section table) {
     }
     left -= size;
     next += size;
-    return memcpy(next - size, table.bytes, table.size);
-}
-
-static void *bare_table(ju_builder *builder, uintptr_t start, size_t size) {
-    ju_encoder *encoder = ju_encoder_new();
-    BENCH_OK(ju_encode(encoder, builder, start, size));
-    void *table = keep_table(ju_encoder_section(encoder));
+    memcpy(next - size, table.bytes, table.size);
     ju_encoder_free(encoder);
-    return table;
+    return next - size;
 }
 
 void bench_add_code(ju_builder *builder, const void *code, size_t size) {
-    if (bench_option_is("with", "bare"))
-        __register_frame(bare_table(builder, (uintptr_t)code, size));
-    else
+    if (!bench_option_is("with", "bare")) {
         BENCH_OK(ju_register(builder, NULL, code, size, NULL));
+        return;
+    }
+    ju_encoder *encoder = ju_encoder_new();
+    BENCH_OK(ju_encode(encoder, builder, (uintptr_t)code, size));
+    __register_frame(keep_table(encoder));
 }
 
 static ju_builder *described(const bench_function *function) {
@@ -192,9 +190,14 @@ static bench_population finish(bench_function *functions, size_t count, size_t s
         return made;
     }
     made.tables = bench_allocate(count, sizeof *made.tables);
-    for (size_t i = 0; i < count; i++)
-        made.tables[i] =
-            bare_table(described(&functions[i]), functions[i].start, functions[i].size);
+    size_t per_table = bench_number("table", 1);
+    for (size_t first = 0; first < count; first += per_table) {
+        ju_encoder *encoder = ju_encoder_new();
+        for (size_t i = first; i < first + per_table && i < count; i++)
+            BENCH_OK(ju_encode(encoder, described(&functions[i]), functions[i].start,
+                               functions[i].size));
+        made.tables[first] = keep_table(encoder);
+    }
     return made;
 }
 
@@ -206,7 +209,7 @@ bench_population bench_populate(void) {
     size_t span = align_up(lay_out(ascending, count) + 1, MAPPING_SIZE);
 
     /* Among the process's other mappings, where a JIT's code is. */
-    void *code = mmap(NULL, 2 * span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *code = mmap(NULL, 2 * span + MAPPING_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     BENCH_CHECK(code != MAP_FAILED);
 
     bench_function *functions = bench_allocate(count, sizeof *functions);
@@ -219,7 +222,7 @@ bench_population bench_populate(void) {
     free(order);
     free(ascending);
     bench_population made = finish(functions, count, span);
-    made.above = (uint8_t *)code + span;
+    made.above = (uint8_t *)code + 2 * span;
     return made;
 }
 
@@ -248,24 +251,43 @@ bench_population bench_resplit(const bench_population *original) {
 
 void bench_add(const bench_population *population, size_t index) {
     const bench_function *function = &population->functions[index];
-    if (population->bare)
-        __register_frame(population->tables[index]);
-    else
+    if (!population->bare)
         BENCH_OK(ju_register(described(function), NULL, (void *)function->start, function->size,
                              &population->handles[index]));
+    else if (population->tables[index])
+        __register_frame(population->tables[index]);
 }
 
 void bench_remove(const bench_population *population, size_t index) {
-    if (population->bare)
-        __deregister_frame(population->tables[index]);
-    else
+    if (!population->bare)
         BENCH_OK(ju_deregister(population->handles[index]));
+    else if (population->tables[index])
+        __deregister_frame(population->tables[index]);
 }
 
 void bench_add_all(const bench_population *population) {
     for (size_t i = 0; i < population->count; i++)
         bench_add(population, i);
     bench_check_route();
+}
+
+static const bench_population *moving;
+
+/* Each function goes up by the span, and when all have gone, down again. */
+static void move_next(size_t rounds) {
+    static _Alignas(128) size_t moves[16]; /* A cache line of its own. */
+    for (; rounds--; ++*moves) {
+        size_t index = *moves % moving->count,
+               distance = *moves / moving->count % 2 ? 0 : moving->span;
+        BENCH_OK(
+            ju_move(moving->handles[index], (void *)(moving->functions[index].start + distance)));
+    }
+}
+
+double bench_time_beside_moves(void (*run)(size_t rounds), const bench_population *population) {
+    moving = population;
+    bench_detail("alone", bench_time_beside(run, NULL));
+    return bench_time_beside(run, move_next);
 }
 
 void bench_check_route(void) {

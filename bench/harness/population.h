@@ -5,7 +5,8 @@
  *                stubs, huge, real (sizes of libstdc++'s symbols), scattered (over a terabyte)
  *     order=     ascending, descending, shuffled
  *     shapes=N   distinct prologues
- *     with=      jitunwind, or bare for __register_frame and a table for each function */
+ *     with=      jitunwind, or bare for __register_frame and ready-made tables
+ *     table=N    functions in each of those tables, which are added and removed with the first */
 #ifndef BENCH_HARNESS_POPULATION_H
 #define BENCH_HARNESS_POPULATION_H
 
@@ -25,10 +26,10 @@ typedef struct bench_population {
     size_t count;
     bench_function *functions; /* in the order of registration */
     size_t span;               /* as much address space again is free above them */
-    uint8_t *above;            /* where it starts: reserved, and 64 KiB or more */
+    uint8_t *above;            /* 64 KiB that are reserved above that */
     bool bare;
     ju_handle *handles; /* unless bare */
-    void **tables;      /* if bare */
+    void **tables;      /* if bare; NULL for a function that is in the table of an earlier one */
 } bench_population;
 
 /* Nothing is registered yet, and nothing is ever freed. */
@@ -50,6 +51,10 @@ void bench_add_code(ju_builder *builder, const void *code, size_t size);
 void bench_add(const bench_population *population, size_t index);
 void bench_remove(const bench_population *population, size_t index);
 void bench_add_all(const bench_population *population);
+
+/* One sample of `run` while a second thread does nothing but ju_move these functions, which are
+ * registered. The detail "alone" is the time without that thread. */
+double bench_time_beside_moves(void (*run)(size_t rounds), const bench_population *population);
 
 /* Fails if the accelerator is loaded and we do not use it. */
 void bench_check_route(void);

@@ -156,16 +156,16 @@ double bench_time(void (*run)(size_t rounds)) {
 
 /* A line of its own, so that the flags cause no sharing between the threads. */
 static struct {
-    _Alignas(128) atomic_bool running;
-    atomic_bool wanted;
+    _Alignas(128) atomic_bool wanted;
+    atomic_size_t rounds_done;
     void (*run)(size_t rounds);
 } second;
 
 static void *run_second(void *unused) {
-    second.run(1);
-    second.running = true;
-    while (second.wanted)
+    for (size_t done = 1; second.wanted; done++) {
         second.run(1);
+        atomic_store_explicit(&second.rounds_done, done, memory_order_relaxed);
+    }
     return unused;
 }
 
@@ -191,10 +191,10 @@ double bench_beside(double (*sample)(void), void (*other)(size_t rounds)) {
     keep_apart(&attributes, allowed);
 
     second.run = other;
-    second.running = false;
+    second.rounds_done = 0;
     second.wanted = true;
     BENCH_CHECK(pthread_create(&thread, &attributes, run_second, NULL) == 0);
-    while (!second.running)
+    while (!second.rounds_done)
         sched_yield();
     double result = sample();
     second.wanted = false;
@@ -205,24 +205,37 @@ double bench_beside(double (*sample)(void), void (*other)(size_t rounds)) {
     return result;
 }
 
-/* The mean, since the fastest slice would be one in which the other thread did not run. */
-static double mean_wall_time(void) {
-    size_t done = 0, rounds = 1;
-    double began = bench_wall_time();
-    while (bench_wall_since(began) < BENCH_SAMPLE_NS) {
+static int compare_times(const void *left, const void *right) {
+    double difference = *(const double *)left - *(const double *)right;
+    return (difference > 0) - (difference < 0);
+}
+
+double bench_percentile(double *times, size_t count, size_t percent) {
+    qsort(times, count, sizeof *times, compare_times);
+    return times[count * percent / 100];
+}
+
+/* On a busy machine the second thread is often not running. Such slices do not count. */
+static double median_wall_time(void) {
+    enum { SLICES = 100 };
+    double times[SLICES];
+    size_t count = 0, rounds = 1;
+    while (count < SLICES) {
+        size_t done_before = second.rounds_done;
         double start = bench_wall_time();
         timed(rounds);
-        done += rounds;
-        if (bench_wall_since(start) < BENCH_SLICE_NS / 10)
+        double time = bench_wall_since(start);
+        if (time < BENCH_SAMPLE_NS / SLICES / 2)
             rounds *= 2;
+        else if (!second.wanted || second.rounds_done != done_before)
+            times[count++] = time / (double)rounds;
     }
-    return bench_wall_since(began) / (double)done;
+    return bench_percentile(times, SLICES, 50);
 }
 
 double bench_time_beside(void (*run)(size_t rounds), void (*other)(size_t rounds)) {
     timed = run;
-    mean_wall_time();
-    return other ? bench_beside(mean_wall_time, other) : mean_wall_time();
+    return other ? bench_beside(median_wall_time, other) : median_wall_time();
 }
 
 void *bench_allocate(size_t count, size_t size) {

@@ -64,6 +64,9 @@ double bench_time_beside(void (*run)(size_t rounds), void (*other)(size_t rounds
 /* Calls `other` on a second thread, over and over, for as long as `sample` takes. */
 double bench_beside(double (*sample)(void), void (*other)(size_t rounds));
 
+/* Sorts `times`. */
+double bench_percentile(double *times, size_t count, size_t percent);
+
 /* Zeroed and resident; never NULL. */
 void *bench_allocate(size_t count, size_t size);
 

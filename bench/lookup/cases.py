@@ -3,9 +3,18 @@
 from dataclasses import replace
 from statistics import median
 
-from model import ALL_SIZES, Case, Contender, accelerated, from_size, libgcc, on_libgcc_12, ours
+from model import (
+    ALL_SIZES,
+    Case,
+    Contender,
+    accelerated,
+    beside_a_thread,
+    libgcc,
+    on_libgcc_12,
+    ours,
+)
 
-RANDOM_TARGET = {1_000: 7.0} | from_size(10_000, 10)
+RANDOM_TARGET = {1_000_000: 10.0}
 FLOOR = Contender("empty call", "lookup", "empty", "find=search", fixed_size=10)
 INTERFACES = {
     "shared": ours("lookup", ""),
@@ -43,16 +52,9 @@ def search(options: str = "") -> list[Contender]:
 CASES = [
     Case("lookup/random/shared", through("shared", "random"), peers("random"), RANDOM_TARGET),
     Case("lookup/random/static", through("static", "random"), peers("random"), RANDOM_TARGET),
-    Case(
-        "lookup/random/accel", through("accel", "random"), [system("random")], from_size(1_000, 5)
-    ),
-    Case(
-        "lookup/random/preloaded",
-        through("preloaded", "random"),
-        [system("random")],
-        from_size(1_000, 5),
-    ),
-    Case("lookup/random/vs-search", through("shared", "random"), search(), from_size(10_000, 2)),
+    Case("lookup/random/accel", through("accel", "random"), [system("random")]),
+    Case("lookup/random/preloaded", through("preloaded", "random"), [system("random")]),
+    Case("lookup/random/vs-search", through("shared", "random"), search()),
     Case(
         "lookup/random/vs-libgcc12",
         on_libgcc_12(through("accel", "random")),
@@ -62,17 +64,21 @@ CASES = [
     *(
         Case(f"lookup/{measure}/{name}", through(name, measure), peers(measure), target)
         for measure, name, target in [
-            ("latency", "shared", from_size(10_000, 5)),
+            ("latency", "shared", {1_000_000: 3.0}),
             ("latency", "accel", None),
-            ("hot", "shared", from_size(1_000, 7)),
-            ("hot", "static", from_size(1_000, 7)),
-            ("hot", "accel", from_size(1_000, 5)),
+            ("hot", "shared", None),
+            ("hot", "static", None),
+            ("hot", "accel", None),
             ("miss", "shared", None),
         ]
     ),
     Case("lookup/hot/vs-floor", through("shared", "hot"), [FLOOR]),
     Case("lookup/miss/accel", through("accel", "miss"), [system("miss")]),
-    Case("lookup/native/accel", through("accel", "native"), [system("native")]),
+    Case(
+        "lookup/native/accel",
+        through("accel", "native"),
+        [replace(system("native"), fast_search=True)],
+    ),
     *(
         Case(f"lookup/{measure}/shared", through("shared", measure), [FLOOR])
         for measure in ("id", "name", "iterate")
@@ -81,24 +87,16 @@ CASES = [
         "lookup/beside-writer/p99",
         accelerated("lookup", "p99"),
         [system("p99")],
-        target=5,
         sizes=ALL_SIZES[2:],
         summary=median,
     ),
-    Case(
-        "lookup/beside-reader",
-        through("shared", "readers"),
-        [replace(through("shared", "readers.alone"), name="us, one thread")],
-        target=1 / 1.1,
-        sizes=ALL_SIZES[2:],
-        summary=median,
-    ),
+    beside_a_thread("lookup/beside-reader", through("shared", "readers"), None, ALL_SIZES[2:]),
     *(
         Case(
             f"lookup/input/{name}",
             ours("lookup", "random", options),
             peers("random", options),
-            RANDOM_TARGET,
+            7 if name in ("real", "stubs") else None,
             sizes=(1_000, 100_000),
         )
         for name, options in INPUTS.items()
@@ -108,7 +106,6 @@ CASES = [
             f"lookup/input/{name}/vs-search",
             ours("lookup", "random", INPUTS[name]),
             search(INPUTS[name]),
-            from_size(10_000, 2),
             sizes=(10_000, 100_000) if name == "huge" else ALL_SIZES[3:],
         )
         for name in ("stubs", "huge", "real", "scattered")

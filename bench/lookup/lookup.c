@@ -222,11 +222,6 @@ static void churn(size_t rounds) {
     }
 }
 
-static int compare_times(const void *left, const void *right) {
-    double difference = *(const double *)left - *(const double *)right;
-    return (difference > 0) - (difference < 0);
-}
-
 /* Each time includes a reading of the clock, which favours the slower side. */
 static double slowest_percent(void) {
     static double times[TIMINGS];
@@ -242,8 +237,7 @@ static double slowest_percent(void) {
         }
         BENCH_CHECK(sum == probes->sums[block]);
     }
-    qsort(times, count, sizeof *times, compare_times);
-    return times[count * 99 / 100];
+    return bench_percentile(times, count, 99);
 }
 
 static double time_beside_writer(void) {

@@ -3,7 +3,15 @@
 from dataclasses import replace
 from statistics import median
 
-from model import WITHIN_TEN_PERCENT, Case, Contender, Limit, accelerated, libgcc_unwinding
+from model import (
+    WITHIN_TEN_PERCENT,
+    Case,
+    Contender,
+    Limit,
+    accelerated,
+    beside_a_thread,
+    libgcc_unwinding,
+)
 
 NONE_REGISTERED = (0,)
 
@@ -52,14 +60,7 @@ CASES = [
     unmodified("throw/rust/8", "preload", "throw", "code=rust", 5),
     unmodified("throw/sites/8", "preload", "throw", SITES, 5),
     unmodified("throw/sites/8-destructors", "preload", "throw", f"{SITES} destructors=1", 5),
-    Case(
-        "preload/throw/two-threads",
-        TWO_THREADS,
-        [replace(TWO_THREADS, name="us, one thread", measure="threads.alone")],
-        WITHIN_TEN_PERCENT,
-        NONE_REGISTERED,
-        summary=median,
-    ),
+    beside_a_thread("preload/throw/two-threads", TWO_THREADS, WITHIN_TEN_PERCENT, NONE_REGISTERED),
     in_new_processes(unmodified("throw/first", "preload", "first", "code=native destructors=1", 1)),
     *(
         unmodified(f"{how}/{measure}", "walk", measure, f"frames=native how={how}", target)

@@ -25,21 +25,30 @@ static size_t block_size(size_t first) {
     return population.count - first < BLOCK ? population.count - first : BLOCK;
 }
 
+static size_t table_size(const char *table) {
+    size_t size = 0;
+    for (uint32_t length = 1; table && length; size += sizeof length + length)
+        memcpy(&length, table + size, sizeof length);
+    return size;
+}
+
 static void prepare(const bench_population *from, size_t index, ju_builder *builder) {
     if (!from->bare) {
         bench_describe(builder, &from->functions[index]);
         return;
     }
-    __builtin_prefetch(from->tables[index]);
-    __builtin_prefetch((const char *)from->tables[index] + 64);
+    const char *table = from->tables[index];
+    for (size_t at = 0, size = table_size(table); at < size; at += 64)
+        __builtin_prefetch(table + at);
 }
 
 static inline void add_prepared(const bench_population *from, size_t index, ju_builder *builder) {
     const bench_function *function = &from->functions[index];
     void *code = (void *)function->start;
-    if (from->bare)
-        __register_frame(from->tables[index]);
-    else if (batch)
+    if (from->bare) {
+        if (from->tables[index])
+            __register_frame(from->tables[index]);
+    } else if (batch)
         ju_batch_add(batch, builder, NULL, code, function->size);
     else
         BENCH_OK(ju_register(builder, NULL, code, function->size, &from->handles[index]));
@@ -78,7 +87,8 @@ static double find_all(const bench_population *among) {
 }
 
 static double remove_all(void) {
-    size_t step = batch ? BLOCK : 1, last = (population.count - 1) / step * step;
+    size_t step = batch ? BLOCK : bench_number("table", 1),
+           last = (population.count - 1) / step * step;
     bool newest_first = bench_option_is("removal", "newest");
     double start = bench_cpu_time();
     for (size_t i = 0; i < population.count; i += step)
@@ -223,13 +233,6 @@ static double resident_bytes(void) {
     return 1024 * strtod(line + strlen(label), NULL);
 }
 
-static size_t table_size(const char *table) {
-    size_t size = 0;
-    for (uint32_t length = 1; length; size += sizeof length + length)
-        memcpy(&length, table + size, sizeof length);
-    return size;
-}
-
 /* Only a process's first sample is right. */
 static double measure_memory(void) {
     double before = resident_bytes();
@@ -242,15 +245,30 @@ static double measure_memory(void) {
     return growth / (double)population.count;
 }
 
+/* One table that holds all the functions: the time to register it, and as details that time with
+ * a first lookup, and the bytes for each function, with the table's own, before and after lookups.
+ * Only a process's first sample is right. */
+static double time_loading(void) {
+    double count = (double)population.count;
+    double before = resident_bytes() - (double)table_size(population.tables[0]);
+    double start = bench_cpu_time();
+    bench_add(&population, 0);
+    double time = bench_cpu_since(start);
+    bench_detail("unused", round((resident_bytes() - before) / count));
+    start = bench_cpu_time();
+    find(&population.functions[population.count / 2]);
+    bench_detail("with_lookup", time + bench_cpu_since(start));
+    find_all(&population);
+    bench_detail("used", round((resident_bytes() - before) / count));
+    return time;
+}
+
 int main(int argc, char **argv) {
     static const bench_measure measures[] = {
-        {"life", time_life},
-        {"move", time_move},
-        {"reuse", time_reuse},
-        {"describe", time_describing},
-        {"encode", time_encoding},
-        {"memory", measure_memory},
-        {NULL, NULL},
+        {"life", time_life},       {"move", time_move},
+        {"reuse", time_reuse},     {"describe", time_describing},
+        {"encode", time_encoding}, {"memory", measure_memory},
+        {"load", time_loading},    {NULL, NULL},
     };
     bench_start(argc, argv);
     population = bench_populate();

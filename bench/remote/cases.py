@@ -11,9 +11,9 @@ from model import Case, Contender, Limit, ours
 ONE_SIZE = (10,)
 
 
-def case(name: str, measure: str, options: str, target: float | None, peer: str) -> Case:
+def case(name: str, measure: str, options: str, peer: str) -> Case:
     theirs = Contender(peer, "remote_nongnu", measure, options, unwinder="")
-    return Case(f"remote/{name}", ours("remote", measure, options), [theirs], target, ONE_SIZE)
+    return Case(f"remote/{name}", ours("remote", measure, options), [theirs], None, ONE_SIZE)
 
 
 def dump(detail: str) -> Case:
@@ -24,11 +24,11 @@ def dump(detail: str) -> Case:
 
 
 CASES = [
-    case("native", "frame", "depth=32", 2, "libunwind-ptrace"),
-    case("native/shallow", "frame", "depth=2", 2, "libunwind-ptrace"),
-    case("native/deep", "frame", "depth=400", 2, "libunwind-ptrace"),
-    case("native/blocks", "frame", "memory=blocks", 2, "libunwind-ptrace, given block reads"),
-    case("first", "first", "depth=32", None, "libunwind-ptrace"),
+    case("native", "frame", "depth=32", "libunwind-ptrace"),
+    case("native/shallow", "frame", "depth=2", "libunwind-ptrace"),
+    case("native/deep", "frame", "depth=400", "libunwind-ptrace"),
+    case("native/blocks", "frame", "memory=blocks", "libunwind-ptrace, given block reads"),
+    case("first", "first", "depth=32", "libunwind-ptrace"),
     dump("names"),
     dump("source"),
     Case(

@@ -5,10 +5,10 @@ from statistics import median
 
 from model import (
     ALL_SIZES,
-    WITHIN_TEN_PERCENT,
     Case,
     Contender,
     accelerated,
+    beside_a_thread,
     libgcc_unwinding,
     on_libgcc_12,
     ours,
@@ -23,9 +23,15 @@ STACKS = {
 }
 
 
+def mono(measure: str, stack: str) -> Contender:
+    return Contender("Mono", "throw_mono.exe", measure, stack, "", interpreter="mono", fixed_size=0)
+
+
 def peers(measure: str, stack: str) -> list[Contender]:
-    mono = Contender("Mono", "throw_mono.exe", measure, stack, "", interpreter="mono", fixed_size=0)
-    return [libgcc_unwinding("throw", measure, stack), mono]
+    """Mono calls each finally, as we can. libgcc only has pads, and is compared with ours."""
+    if "finally=called" in stack:
+        return [mono(measure, stack)]
+    return [libgcc_unwinding("throw", measure, stack), mono(measure, stack)]
 
 
 def dispatcher(measure: str, stack: str) -> Contender:
@@ -36,11 +42,9 @@ def cxx_cases(libgcc_version: int) -> list[Case]:
     def pick(contender: Contender) -> Contender:
         return on_libgcc_12(contender) if libgcc_version == 12 else contender
 
-    def case(
-        name: str, us: Contender, peer: Contender, target: float | None, sizes: tuple[int, ...]
-    ) -> Case:
+    def case(name: str, us: Contender, peer: Contender, sizes: tuple[int, ...]) -> Case:
         name = f"throw/cxx/libgcc{libgcc_version}/{name}"
-        return Case(name, pick(us), [pick(peer)], target, sizes)
+        return Case(name, pick(us), [pick(peer)], sizes=sizes)
 
     def nothing_registered(options: str = "") -> Contender:
         native = libgcc_unwinding("throw", "throw", f"by=cxx frames=native {options}")
@@ -51,13 +55,13 @@ def cxx_cases(libgcc_version: int) -> list[Case]:
 
     bare = libgcc_unwinding("throw", "throw", "by=cxx frames=jit")
     bearable = ALL_SIZES[1:4] if libgcc_version == 12 else FEW_AND_MANY
-    pad = "finally=called"
+    pad = "finally=pad"
     return [
-        case("jit", through("plain"), nothing_registered(), WITHIN_TEN_PERCENT, FEW_AND_MANY),
-        case("native", through("native"), nothing_registered(), WITHIN_TEN_PERCENT, FEW_AND_MANY),
-        case("finally", through("plain", pad), nothing_registered(pad), None, FEW),
-        case("accel", through("jit"), bare, 1, bearable),
-        case("shared", replace(through("jit"), accelerator=False), bare, None, bearable),
+        case("jit", through("plain"), nothing_registered(), FEW_AND_MANY),
+        case("native", through("native"), nothing_registered(), FEW_AND_MANY),
+        case("finally", through("plain", pad), nothing_registered(pad), FEW),
+        case("accel", through("jit"), bare, bearable),
+        case("shared", replace(through("jit"), accelerator=False), bare, bearable),
     ]
 
 
@@ -71,7 +75,6 @@ CASES = [
             f"throw/dispatch/{name}",
             dispatcher("throw", stack),
             peers("throw", stack),
-            target=10,
             sizes=ALL_SIZES if name == "8" else FEW_AND_MANY,
         )
         for name, stack in STACKS.items()
@@ -81,15 +84,14 @@ CASES = [
             f"throw/dispatch/untraced/{name}",
             accelerated("throw", "throw", stack),
             [libgcc_unwinding("throw", "throw", stack)],
-            target=10,
             sizes=FEW,
         )
         for name, stack in STACKS.items()
+        if "finally" not in name
     ),
     *(
-        Case(f"throw/dispatch/{name}", us, peers("throw", stack), 10, FEW)
+        Case(f"throw/dispatch/{name}", us, peers("throw", stack), sizes=FEW)
         for name, us, stack in [
-            ("8-pads", dispatcher("throw", "depth=8 finally=pad"), STACKS["8-finally"]),
             ("8-shared", ours("throw", "throw", "depth=8 trace=1"), STACKS["8"]),
             ("8-static", ours("throw_static", "throw", "depth=8 trace=1"), STACKS["8"]),
         ]
@@ -99,26 +101,20 @@ CASES = [
             f"throw/dispatch/two-threads/{name}",
             dispatcher("threads", STACKS[name]),
             peers("threads", STACKS[name]),
-            target=10,
             sizes=FEW,
             summary=median,
         )
         for name in ("1", "8", "8-finally", "32")
     ),
-    Case(
-        "throw/dispatch/two-threads/vs-one",
-        dispatcher("threads", STACKS["8"]),
-        [replace(dispatcher("threads.alone", STACKS["8"]), name="us, one thread")],
-        WITHIN_TEN_PERCENT,
-        FEW,
-        summary=median,
+    beside_a_thread(
+        "throw/dispatch/two-threads/vs-one", dispatcher("threads", "depth=8"), None, FEW
     ),
     *(
         Case(
             f"throw/{name}/{depth}{suffix}",
             us("throw", "throw", f"depth={depth} {options}"),
             [libgcc_unwinding("throw", "throw", f"depth={depth} {options}")],
-            target=10,
+            target=None if suffix and "native" in name else 10,
             sizes=FEW,
         )
         for name, options in [

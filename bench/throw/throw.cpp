@@ -2,7 +2,8 @@
 //
 //     by=        dispatch: generated code throws and catches, with ju_throw or, with=bare, with
 //                _Unwind_RaiseException; cxx: C++ throws and catches
-//     frames=    jit, plain (generated, and as small as the native ones) or native
+//     frames=    jit, plain (generated, and as small as the native ones) or native: the kind of
+//                those in between
 //     depth=N    frames between the catch and the throw
 //     finally=   called or pad: each frame has a finally, or a destructor
 //     trace=1    ju_throw records the frames
@@ -119,8 +120,8 @@ enum { scratch_slot = 0, pad_slot = 1 };
 
 // libgcc 12 scans down from the highest address, so this is its best case. Left to mmap, the frames
 // would be above the others in one process and below them in the next.
-void place_arena_above(const bench_population &others) {
-    arena = {others.above, 1 << 16, 0, 16};
+void place_arena_above(const bench_population &population) {
+    arena = {population.above, 1 << 16, 0, 16};
     BENCH_CHECK(mprotect(arena.start, arena.size, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
 }
 
@@ -233,6 +234,12 @@ double time_threads() {
     return bench_time_beside(throw_rounds<0>, throw_rounds<1>);
 }
 
+bench_population others;
+
+double time_beside_moves() {
+    return bench_time_beside_moves(throw_rounds<0>, &others);
+}
+
 // Only a process's first sample is right.
 double time_first() {
     double start = bench_cpu_time();
@@ -243,8 +250,11 @@ double time_first() {
 } // namespace
 
 int main(int argc, char **argv) {
-    static const bench_measure measures[] = {
-        {"throw", time_throw}, {"threads", time_threads}, {"first", time_first}, {}};
+    static const bench_measure measures[] = {{"throw", time_throw},
+                                             {"threads", time_threads},
+                                             {"first", time_first},
+                                             {"moves", time_beside_moves},
+                                             {}};
     bench_start(argc, argv);
     depth = bench_number("depth", 8);
     BENCH_CHECK(depth && depth <= deepest);
@@ -255,7 +265,7 @@ int main(int argc, char **argv) {
         return type == &error_type;
     };
 
-    bench_population others = bench_populate();
+    others = bench_populate();
     bench_add_all(&others);
     place_arena_above(others);
     entry = build_stack();

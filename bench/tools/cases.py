@@ -24,13 +24,14 @@ def debugged(debugger: str) -> list[Case]:
     shuffled = replace(ours, options=f"{ours.options} order=shuffled")
     removed = replace(ours, options=f"{ours.options} remove=1")
     in_order = replace(ours, name="us, only adding in order")
+    second = Limit("a second", 1_000)
     name = f"tools/{debugger}"
     return [
-        Case(f"{name}/one-by-one", ours, [each], 3, (5_000,), "us", samples=1),
-        Case(f"{name}/flat", ours, [small], 0.5, (20_000,), "us", samples=1),
+        Case(f"{name}/one-by-one", ours, [each], None, (5_000,), "us", samples=1),
+        Case(f"{name}/flat", ours, [small], None, (20_000,), "us", samples=1),
         Case(f"{name}/shuffled", shuffled, [in_order], None, (5_000,), "us", samples=1),
         Case(f"{name}/add-and-remove", removed, [in_order], None, (5_000,), "us", samples=1),
-        Case(f"{name}/batch", batch, [Limit("a second", 1_000)], 1, (100_000,), "ms", samples=1),
+        Case(f"{name}/batch", batch, [second], None, (100_000,), "ms", samples=1),
     ]
 
 

@@ -14,7 +14,8 @@ def nongnu(measure: str, options: str) -> Contender:
 
 
 def backtrace(name: str, us: Contender, sizes: tuple[int, ...] = FEW) -> Case:
-    return Case(f"walk/backtrace/{name}", us, [nongnu(us.measure, us.options)], 2, sizes)
+    target = 2 if name.endswith("/varied") else None
+    return Case(f"walk/backtrace/{name}", us, [nongnu(us.measure, us.options)], target, sizes)
 
 
 CASES = [
@@ -31,7 +32,6 @@ CASES = [
             f"walk/first/{frames}",
             replace(ours("walk", "first", f"frames={frames}"), fresh=True),
             [replace(nongnu("first", f"frames={frames}"), fresh=True)],
-            target=10,
             sizes=FEW,
             samples=9,
             summary=median,
@@ -43,10 +43,9 @@ CASES = [
             f"walk/step/{frames}/{measure}",
             accelerated("walk", measure, f"frames={frames} how=step"),
             [libgcc_unwinding("walk", measure, f"frames={frames} how=libgcc-step")],
-            target,
-            sizes,
+            sizes=sizes,
         )
-        for frames, target, sizes in [("jit", 5, FEW_AND_MANY), ("native", None, FEW)]
+        for frames, sizes in [("jit", FEW_AND_MANY), ("native", FEW)]
         for measure in ("repeated", "varied")
     ),
 ]

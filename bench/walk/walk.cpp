@@ -125,6 +125,14 @@ double time_varied() {
     return bench_time_parts(follow_next);
 }
 
+bench_population others;
+
+// The whole walk.
+double time_beside_moves() {
+    use_cpu_clock(false);
+    return bench_time_beside_moves([](size_t rounds) { follow(0, rounds); }, &others);
+}
+
 // The whole walk. Only a process's first sample is right.
 double time_first() {
     use_cpu_clock(true);
@@ -134,13 +142,19 @@ double time_first() {
 } // namespace
 
 int main(int argc, char **argv) {
-    static const bench_measure measures[] = {
-        {"repeated", time_repeated}, {"varied", time_varied}, {"first", time_first}, {}};
+    static const bench_measure measures[] = {{"repeated", time_repeated},
+                                             {"varied", time_varied},
+                                             {"first", time_first},
+                                             {"moves", time_beside_moves},
+                                             {}};
     bench_start(argc, argv);
     depth = bench_number("depth", 32);
     BENCH_CHECK(depth && depth <= deepest);
     walker = bench_chosen_walker();
     lay_paths();
-    walker->ready();
+    if (walker->ready)
+        walker->ready();
+    others = bench_populate();
+    bench_add_all(&others);
     return bench_serve(measures);
 }

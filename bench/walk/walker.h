@@ -8,7 +8,8 @@
 JU_BEGIN_DECLS
 
 typedef struct bench_walker {
-    /* Makes the builder's function known. They come in ascending order, and then `ready`. */
+    /* Makes the builder's function known. They come in ascending order, and then `ready`, if any.
+     */
     void (*add)(ju_builder *builder, gen_function function);
     void (*ready)(void);
     /* Walks `count` frames, of which the first is its own. */

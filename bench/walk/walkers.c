@@ -9,11 +9,6 @@
 #include <string.h>
 #include <unwind.h>
 
-static void add_others(void) {
-    bench_population others = bench_populate();
-    bench_add_all(&others);
-}
-
 static void add(ju_builder *builder, gen_function function) {
     bench_add_code(builder, function.code, function.size);
 }
@@ -83,12 +78,12 @@ const bench_walker *bench_chosen_walker(void) {
         const char *name;
         bench_walker walker;
     } choices[] = {
-        {"ju_backtrace", {add, add_others, backtrace_ours, false}},
-        {"step", {add, add_others, step_ours, true}},
-        {"libgcc-step", {add, add_others, step_libgcc, true}},
-        {"backtrace", {add, add_others, backtrace_libc, false}},
-        {"_Unwind_Backtrace", {add, add_others, backtrace_itanium, false}},
-        {"unw_backtrace", {add, add_others, backtrace_nongnu, false}},
+        {"ju_backtrace", {add, NULL, backtrace_ours, false}},
+        {"step", {add, NULL, step_ours, true}},
+        {"libgcc-step", {add, NULL, step_libgcc, true}},
+        {"backtrace", {add, NULL, backtrace_libc, false}},
+        {"_Unwind_Backtrace", {add, NULL, backtrace_itanium, false}},
+        {"unw_backtrace", {add, NULL, backtrace_nongnu, false}},
     };
     const char *how = bench_option("how", choices[0].name);
     for (size_t i = 0; i < sizeof choices / sizeof *choices; i++)

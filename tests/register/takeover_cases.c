@@ -1,9 +1,12 @@
 /* Index-only functions that name code whose table the accelerator has taken from another JIT. */
 #include "jitunwind/import.h"
+#include "jitunwind/walk.h"
 #include "tests/register/cases.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/time.h>
 
 enum { COUNT = 3 };
 
@@ -164,6 +167,46 @@ TEST(throws_pass_while_a_name_comes_and_goes) {
     deregister_theirs();
 }
 
+static _Atomic ju_handle doomed;
+
+/* The interrupted thread only walks and looks up, so it holds no lock that this needs. */
+static void remove_the_name(int signal) {
+    (void)signal;
+    ju_deregister(doomed);
+    doomed = 0;
+}
+
+static uintptr_t walk_while_names_go(uintptr_t unused) {
+    uintptr_t start = (uintptr_t)theirs[1].code;
+    void *pcs[16];
+    size_t depth = ju_backtrace(pcs, JU_COUNT(pcs));
+    for (int round = 0; round < 3000; round++) {
+        doomed = name_the_second();
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 20 + round % 16}, NULL);
+        while (doomed) {
+            if (round % 4)
+                ju_flush_cache();
+            misses += round % 2 ? system_start_of(start) != start
+                                : ju_backtrace(pcs, JU_COUNT(pcs)) != depth;
+        }
+    }
+    return unused;
+}
+
+/* Threads on a busy machine seldom run at the same moment. A signal lands anywhere in a reader. */
+TEST(a_reader_whose_record_dies_looks_again) {
+#ifdef JU_THREAD_SANITIZER
+    print_message("ThreadSanitizer holds signals back, and forbids free in a handler\n");
+    skip();
+#endif
+    register_theirs();
+    void (*earlier)(int) = signal(SIGALRM, remove_the_name);
+    gen_run(theirs[1], (uintptr_t)walk_while_names_go, 0, 0);
+    signal(SIGALRM, earlier);
+    assert_int_equal(misses, 0);
+    deregister_theirs();
+}
+
 int run_takeover_cases(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_name_takes_one_place_and_gives_it_back),
@@ -172,6 +215,7 @@ int run_takeover_cases(void) {
         CASE(a_different_range_still_evicts_the_table),
         CASE(a_name_that_moves_leaves_the_code_working),
         CASE(throws_pass_while_a_name_comes_and_goes),
+        CASE(a_reader_whose_record_dies_looks_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

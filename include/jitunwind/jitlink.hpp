@@ -16,6 +16,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 namespace ju {
 namespace detail {
@@ -69,8 +70,8 @@ class Link : public std::enable_shared_from_this<Link> {
                     bytes +=
                         target->getSection().getName() == eh_frame_name ? target->getSize() : 0;
             llvm::ArrayRef<char> code = block->getContent();
-            auto padded = graph.allocateBuffer(code.size() + ju_import_perf_padding(bytes));
-            std::fill(std::copy(code.begin(), code.end(), padded.begin()), padded.end(), 0);
+            auto &padded = padded_code_.emplace_back(code.size() + ju_import_perf_padding(bytes));
+            std::copy(code.begin(), code.end(), padded.begin());
             block->setMutableContent(padded);
         }
     }
@@ -82,6 +83,7 @@ class Link : public std::enable_shared_from_this<Link> {
                 add_function(*symbol);
         take_eh_frame(graph);
         file_offsets_.shrink_and_clear();
+        padded_code_.clear(); // The memory manager has copied it.
         // Ours go first, since the other actions may run the code.
         graph.allocActions().insert(graph.allocActions().begin(),
                                     {action<&Link::publish>(), action<&Link::withdraw>()});
@@ -190,6 +192,7 @@ class Link : public std::enable_shared_from_this<Link> {
     std::unique_ptr<ju_orc_link, void (*)(ju_orc_link *)> link_;
     llvm::DenseMap<const Block *, size_t> file_offsets_;
     llvm::orc::ExecutorAddrRange eh_frame_;
+    std::vector<std::vector<char>> padded_code_;
     bool is_perf_padded_ = false;
     std::shared_ptr<Link>
         self_; // The link's passes own it at first, and this does once registered.

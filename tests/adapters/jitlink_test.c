@@ -2,6 +2,13 @@
 #include "tests/adapters/jitlink.h"
 #include "tests/adapters/route_cases.h"
 
+/* Under AddressSanitizer, the allocator in LLVM's headers poisons the slabs that jitlink_add_stub
+ * makes it allocate. libLLVM is built without the sanitizer, and uses them without unpoisoning. */
+const char *__asan_default_options(void);
+__attribute__((visibility("default"))) const char *__asan_default_options(void) {
+    return "allow_user_poisoning=0";
+}
+
 static void open_jit(jitlink_setup setup) {
     use_jit(jitlink_new(setup));
 }

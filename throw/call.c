@@ -48,8 +48,10 @@ void ju_call_for_frame(ju_walk *walk, ju_dispatch *replaced, ju_clause_id next,
     call_from_frame(walk, &call, target, arguments, false);
 }
 
-uintptr_t ju_unwind_by_system(ju_walk *walk, ju_clause_id next, uintptr_t target,
-                              const uintptr_t arguments[3]) {
+/* This frame is dropped after AddressSanitizer has been told of the others, so it has no red zones.
+ */
+JU_UNCHECKED_READS uintptr_t ju_unwind_by_system(ju_walk *walk, ju_clause_id next, uintptr_t target,
+                                                 const uintptr_t arguments[3]) {
     ju_hidden_call call;
     call.replaced = NULL;
     call.next = next;

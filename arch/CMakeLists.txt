@@ -3,6 +3,7 @@ ju_core_sources(
     cpu.c
     host.c
     i386.c
+    instructions.c
     numbering.c
     ppc64le.c
     prstatus.c

@@ -25,6 +25,7 @@ const ju_cpu ju_cpu_aarch64 = {
     .word_size = 8,
     .sp = JU_A64_SP,
     .fp = JU_A64_FP,
+    .frame_link = {.pc_at = 8, .sp_at = 16},
     .return_column = JU_A64_LR,
     .code_align = 4,
     .data_align = -8,

@@ -86,6 +86,16 @@ typedef struct ju_cpu {
     ju_register_set callee_saved; /* without sp and the return column */
     const char *register_names[JU_MAX_REGISTERS];
 
+    /* The chain that code keeps if it is built with frame pointers. Each link is found in fp, or
+     * through the word at sp if `is_back_chain`. The offsets count from there. */
+    struct {
+        bool is_back_chain;
+        bool ends_frame; /* The caller's sp is `sp_at` exactly, rather than at least. */
+        int8_t next_at;
+        int8_t pc_at;
+        int8_t sp_at;
+    } frame_link;
+
     /* Callee-saved registers of 16 bytes. Their upper halves have columns that no CFI names. */
     struct {
         uint8_t first;

@@ -39,6 +39,7 @@ const ju_cpu ju_cpu_i386 = {
     .word_size = 4,
     .sp = JU_X86_ESP,
     .fp = JU_X86_EBP,
+    .frame_link = {.ends_frame = true, .pc_at = 4, .sp_at = 8},
     .return_column = JU_X86_EIP,
     .code_align = 1,
     .data_align = -4,

@@ -41,6 +41,7 @@ const ju_cpu ju_cpu_ppc64le = {
     .word_size = 8,
     .sp = JU_PPC_SP,
     .fp = JU_PPC_FP,
+    .frame_link = {.is_back_chain = true, .ends_frame = true, .pc_at = 16},
     .return_column = JU_PPC_LR,
     .code_align = 4,
     .data_align = -8,

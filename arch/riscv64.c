@@ -29,6 +29,7 @@ const ju_cpu ju_cpu_riscv64 = {
     .word_size = 8,
     .sp = JU_RV_SP,
     .fp = JU_RV_FP,
+    .frame_link = {.ends_frame = true, .next_at = -16, .pc_at = -8},
     .return_column = JU_RV_RA,
     .code_align = 2,
     .data_align = -8,

@@ -32,6 +32,7 @@ const ju_cpu ju_cpu_x86_64 = {
     .word_size = 8,
     .sp = JU_X64_RSP,
     .fp = JU_X64_RBP,
+    .frame_link = {.ends_frame = true, .pc_at = 8, .sp_at = 16},
     .return_column = JU_X64_RIP,
     .code_align = 1,
     .data_align = -8,

@@ -85,6 +85,11 @@ bool ju_module_holds(const ju_module *module, uintptr_t address) {
     return module_spans(module, address) && (!module->segments || segment_holding(module, address));
 }
 
+bool ju_module_executes(const ju_module *module, uintptr_t address) {
+    const ElfW(Phdr) *segment = segment_holding(module, address);
+    return segment && (segment->p_flags & PF_X);
+}
+
 /* ---- Identity ---- */
 
 /* Never 0. */

@@ -56,8 +56,9 @@ static inline bool ju_is_still_there(const ju_module_place *place) {
  * list, so none is unloaded meanwhile, and it is not signal-safe. */
 void ju_each_module(bool (*visit)(void *context, const ju_module *module), void *context);
 
-/* Whether the address is in one of the module's segments. */
+/* Whether the address is in one of the module's segments, and in an executable one. */
 bool ju_module_holds(const ju_module *module, uintptr_t address);
+bool ju_module_executes(const ju_module *module, uintptr_t address);
 
 /* A hash of the whole build id and the load address, which tells apart modules that are loaded in
  * turn at one address. 0 if the module has no build id. */

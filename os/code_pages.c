@@ -106,14 +106,14 @@ const ju_code_mapping *ju_find_code_mapping(const ju_code_pages *pages, uintptr_
     return i < pages->count && pages->mappings[i].start <= address ? &pages->mappings[i] : NULL;
 }
 
-bool ju_is_executable_now(uintptr_t address) {
+bool ju_find_code_mapping_now(uintptr_t address, ju_code_mapping *found) {
     proc_lines maps;
     open_proc_lines(&maps, AT_FDCWD, "/proc/self/maps");
-    bool is_executable = false;
-    for (ju_code_mapping mapping; next_mapping(&maps, &mapping) && mapping.start <= address;)
-        is_executable = mapping_holds(&mapping, address) && (mapping.protection & PROT_EXEC);
+    bool holds = false;
+    while (!holds && next_mapping(&maps, found) && found->start <= address)
+        holds = mapping_holds(found, address);
     close_proc_lines(&maps);
-    return is_executable;
+    return holds && (found->protection & PROT_EXEC);
 }
 
 bool ju_can_guard_code(void) {

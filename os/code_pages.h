@@ -29,8 +29,13 @@ bool ju_list_code_pages(ju_code_pages *pages);
 /* The listed mapping that holds the address, or NULL. */
 const ju_code_mapping *ju_find_code_mapping(const ju_code_pages *pages, uintptr_t address);
 
-/* Asks the kernel rather than a list. */
-bool ju_is_executable_now(uintptr_t address);
+/* These ask the kernel rather than a list. They are signal-safe, and may change errno. */
+bool ju_find_code_mapping_now(uintptr_t address, ju_code_mapping *found);
+
+static inline bool ju_is_executable_now(uintptr_t address) {
+    ju_code_mapping mapping;
+    return ju_find_code_mapping_now(address, &mapping);
+}
 
 /* Whether this process can lose execute permission and get it back. Security policies forbid the
  * second, and READ_IMPLIES_EXEC the first. */

@@ -21,6 +21,10 @@ static ju_status read_for_walk(ju_space *space, uint64_t address, void *buffer, 
     return ju_remote_read(remote, address, buffer, size);
 }
 
+static bool is_code_for_walk(ju_space *space, uint64_t address) {
+    return ju_remote_is_executable((ju_remote *)space, address);
+}
+
 ju_status ju_remote_new(ju_arch arch, const ju_accessors *accessors, ju_remote **result) {
     const ju_cpu *cpu = ju_cpu_of(arch);
     if (!cpu)
@@ -35,7 +39,8 @@ ju_status ju_remote_new(ju_arch arch, const ju_accessors *accessors, ju_remote *
                                .cache = &remote->rules,
                                .read = read_for_walk,
                                .write = ju_remote_write,
-                               .find_code = ju_find_remote_code};
+                               .find_code = ju_find_remote_code,
+                               .is_executable = is_code_for_walk};
     remote->accessors = *accessors;
     remote->visit = 1;
     const ju_rule_cache rules =

@@ -8,7 +8,7 @@
 #include "jitinfo/source_frames.h"
 #include "os/copy.h"
 #include "os/file.h"
-#include "unwind/walk.h"
+#include "unwind/guess.h"
 
 #include <errno.h>
 
@@ -60,6 +60,8 @@ static void print_symbol(ju_printer *printer, const char *name, const ju_symbol 
 }
 
 void ju_print_line_end(ju_printer *printer) {
+    if (printer->marks_guess)
+        ju_print_text(printer, " [guessed]");
     printer->bytes[printer->size++] = '\n';
     flush_printer(printer);
 }
@@ -132,6 +134,9 @@ static ju_status find_no_code(ju_space *space, uint64_t address, ju_code *code) 
     return JU_ERR_NO_UNWIND_INFO;
 }
 
+/* This is above the JU_STEP_ flags. */
+enum { MAY_LACK_RULES = 1 << 16 };
+
 /* A list of pcs does not say which were interrupted, but the frame before each does. The tables of
  * a library that may be unloaded meanwhile cannot be read, so there the walker gets only copies of
  * the code, in which it recognises the return from a signal. */
@@ -149,15 +154,17 @@ static JU_NOINLINE unsigned step_flags_at(ju_pc pc) {
     ju_prepare_walk(&walk, has_lasting_rules ? &ju_local_space : &copies, NULL);
     walk.registers.pc = pc.address;
     walk.pc_is_return = pc.is_return;
-    return ju_locate_rule(&walk) ? 0 : walk.code.rule.flags;
+    return ju_locate_rule(&walk) ? MAY_LACK_RULES : walk.code.rule.flags;
 }
 
 ju_status ju_print_backtrace(int fd, void *const *pcs, size_t count, bool first_is_exact) {
     ju_printer printer = {.fd = fd};
     ju_pc pc = {.is_return = !first_is_exact};
+    unsigned flags = 0;
     for (size_t i = 0; i < count && !printer.status; i++) {
         pc.address = (uintptr_t)pcs[i];
-        unsigned flags = step_flags_at(pc);
+        printer.marks_guess = (flags & MAY_LACK_RULES) && ju_was_ever_guessed(pc.address);
+        flags = step_flags_at(pc);
         if (flags & JU_STEP_SIGRETURN) {
             ju_print_unnamed_frame(&printer, i, pc.address, "<signal>");
         } else {

@@ -8,6 +8,7 @@
 typedef struct ju_printer {
     int fd;
     ju_status status;
+    bool marks_guess; /* Lines end in "[guessed]" while this is set. */
     size_t size;
     char bytes[256];
 } ju_printer;

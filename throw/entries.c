@@ -25,7 +25,7 @@ ju_status ju_rethrow_at(const ju_runtime *runtime, void *object, ju_trace *trace
 ju_status ju_throw_from(const ju_runtime *runtime, void *object, ju_trace *trace,
                         const ju_cursor *cursor) {
     const ju_walk *walk = ju_const_walk_of(cursor);
-    return ju_walk_is_local(walk)
+    return ju_walk_is_local(walk) && !ju_rests_on_guess(walk)
                ? ju_dispatch_from(&(ju_origin){.walk = walk}, runtime, object, trace, 0)
                : JU_ERR_UNSUPPORTED;
 }

@@ -35,6 +35,7 @@ typedef struct handler_search {
 JU_INLINE bool start_at_origin(ju_walk *walk, const ju_origin *origin, bool is_native) {
     if (!is_native && JU_UNLIKELY(origin->walk)) {
         *walk = *origin->walk;
+        walk->guessing = 0;
         return false;
     }
     ju_give_call(walk, origin->caller, origin->caller->pc, origin->caller->value[JU_HOST_SP]);

@@ -3,6 +3,7 @@ ju_core_sources(
     cache.c
     frame.c
     general.c
+    guess.c
     local_space.c
     locate.c
     memory.c

@@ -73,27 +73,29 @@ static ju_status collect_callers(ju_walk *walk, pc_list *list, bool skips_regist
     return JU_OK;
 }
 
-static void start_at_caller(ju_walk *walk, const ju_registers *caller, bool uses_transitions) {
-    ju_walk_back_at(walk, caller, caller->pc, caller->value[JU_HOST_SP], uses_transitions);
+/* Unless `by_rules_alone`, the walk uses transition records and guesses. */
+static void start_at_caller(ju_walk *walk, const ju_registers *caller, bool by_rules_alone) {
+    ju_walk_back_at(walk, caller, caller->pc, caller->value[JU_HOST_SP], !by_rules_alone);
+    walk->guessing = by_rules_alone ? 0 : JU_MAY_GUESS;
 }
 
 /* `whole` is the list as it was at the caller's frame, and `list` as it is at `frame`. */
-static JU_NOINLINE ju_status finish_backtrace(const ju_registers *caller, bool uses_transitions,
+static JU_NOINLINE ju_status finish_backtrace(const ju_registers *caller, bool by_rules_alone,
                                               ju_fast_frame frame, pc_list whole, pc_list *list) {
     ju_walk walk;
-    start_at_caller(&walk, caller, uses_transitions);
+    start_at_caller(&walk, caller, by_rules_alone);
     if (list->room != whole.room)
         move_walk_to(&walk, frame);
     ju_status status = collect_callers(&walk, list, true);
     if (status != JU_ERR_NO_VALUE)
         return status;
     *list = whole;
-    start_at_caller(&walk, caller, uses_transitions);
+    start_at_caller(&walk, caller, by_rules_alone);
     return collect_callers(&walk, list, false);
 }
 
 JU_INLINE size_t backtrace_from_caller(void **pcs, size_t max, const ju_registers *caller,
-                                       bool uses_transitions, ju_status *reason) {
+                                       bool by_rules_alone, ju_status *reason) {
     *reason = JU_OK;
     if (!max)
         return 0;
@@ -105,7 +107,7 @@ JU_INLINE size_t backtrace_from_caller(void **pcs, size_t max, const ju_register
     if (take_fast_steps(&frame, &list, &(ju_loaded_modules){{0}}))
         *reason = JU_END;
     else if (list.room)
-        *reason = finish_backtrace(caller, uses_transitions, frame, whole, &list);
+        *reason = finish_backtrace(caller, by_rules_alone, frame, whole, &list);
     return max - list.room;
 }
 
@@ -114,12 +116,12 @@ __asm__(JU_CAPTURING_ENTRY(ju_backtrace, ju_backtrace_from, 2));
 
 size_t ju_backtrace_from(void **pcs, size_t max, const ju_registers *caller) {
     ju_status reason;
-    return backtrace_from_caller(pcs, max, caller, true, &reason);
+    return backtrace_from_caller(pcs, max, caller, false, &reason);
 }
 
 size_t ju_backtrace_by_rules(void **pcs, size_t max, const ju_registers *caller,
                              ju_status *reason) {
-    return backtrace_from_caller(pcs, max, caller, false, reason);
+    return backtrace_from_caller(pcs, max, caller, true, reason);
 }
 
 size_t ju_backtrace_context(const void *ucontext, void **pcs, size_t max, ju_status *reason) {
@@ -128,6 +130,7 @@ size_t ju_backtrace_context(const void *ucontext, void **pcs, size_t max, ju_sta
     for (int tries = 0; max && tries < 2; tries++) {
         ju_walk walk;
         ju_walk_from_context(&walk, ucontext);
+        walk.guessing = JU_MAY_GUESS;
         pcs[0] = ju_pointer(walk.registers.pc);
         list = (pc_list){pcs + 1, max - 1};
         status = collect_callers(&walk, &list, tries == 0);

@@ -7,6 +7,8 @@ void ju_get_frame(const ju_cursor *cursor, ju_frame *frame) {
     frame->kind = ju_walk_kind(walk);
     frame->pc_is_return = walk->pc_is_return;
     frame->is_signal_frame = is_real && (walk->code.rule.flags & JU_STEP_SIGNAL);
+    frame->is_guessed = ju_rests_on_guess(walk) && walk->registers.pc == walk->guessed_pc &&
+                        ju_walk_sp(walk) == walk->guessed_sp;
     frame->pc = walk->registers.pc;
     frame->sp = ju_walk_sp(walk);
     frame->cfa = walk->cfa;
@@ -45,6 +47,8 @@ ju_status ju_get_register(const ju_cursor *cursor, ju_reg reg, uint64_t *value) 
 
 ju_status ju_get_register_location(const ju_cursor *cursor, ju_reg reg, uint64_t *address) {
     const ju_walk *walk = ju_const_walk_of(cursor);
+    if (ju_rests_on_guess(walk))
+        return missing_register(walk, reg);
     if (ju_set_has(&walk->known, reg))
         *address = walk->location[reg];
     else if (ju_is_pc_column(walk->cpu, reg))
@@ -61,6 +65,8 @@ static ju_status write_saved_register(const ju_walk *walk, ju_reg reg, uint64_t 
 
 ju_status ju_set_register(ju_cursor *cursor, ju_reg reg, uint64_t value) {
     ju_walk *walk = ju_walk_of(cursor);
+    if (ju_rests_on_guess(walk))
+        return JU_ERR_UNSUPPORTED;
     if (ju_is_pc_column(walk->cpu, reg))
         return ju_set_pc(cursor, value);
     uint64_t address = 0;
@@ -77,6 +83,8 @@ ju_status ju_set_register(ju_cursor *cursor, ju_reg reg, uint64_t value) {
 
 ju_status ju_set_pc(ju_cursor *cursor, uint64_t pc) {
     ju_walk *walk = ju_walk_of(cursor);
+    if (ju_rests_on_guess(walk))
+        return JU_ERR_UNSUPPORTED;
     /* A saved return address may be signed, and the new one would have to be. */
     if (walk->pc_location && walk->pc_is_return && walk->cpu->signs_return_addresses)
         return JU_ERR_UNSUPPORTED;
@@ -103,7 +111,7 @@ ju_status ju_get_value(ju_cursor *cursor, uint32_t key, uint64_t *value, uint64_
     ju_value_location location;
     if (!locate_value(walk, key, &location))
         return JU_NOT_FOUND;
-    if (!ju_set_has(&walk->known, location.reg))
+    if (!ju_set_has(&walk->known, location.reg) || ju_rests_on_guess(walk))
         return JU_ERR_NO_VALUE;
     uint64_t stored_at = walk->location[location.reg];
     ju_status status = JU_OK;

@@ -45,7 +45,7 @@ static JU_NOINLINE ju_status return_from_signal(const ju_walk *target, const voi
 
 ju_status ju_resume(ju_cursor *cursor, const void *pc) {
     ju_walk *walk = ju_walk_of(cursor);
-    if (!ju_walk_is_local(walk))
+    if (!ju_walk_is_local(walk) || ju_rests_on_guess(walk))
         return JU_ERR_UNSUPPORTED;
     if (walk->context)
         return return_from_signal(walk, pc);

@@ -35,6 +35,8 @@ typedef struct ju_space {
     /* All of `code` but `fde` and `head` is zero at first. What it points to is good until the next
      * call. JU_ERR_NO_UNWIND_INFO if nothing covers the address. */
     ju_status (*find_code)(struct ju_space *space, uint64_t address, ju_code *code);
+    /* Whether memory is executable, as a guessed caller must be. */
+    bool (*is_executable)(struct ju_space *space, uint64_t address);
 } ju_space;
 
 extern JU_HIDDEN ju_space ju_local_space;

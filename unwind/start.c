@@ -63,3 +63,8 @@ void ju_cursor_set_thread(ju_cursor *cursor, ju_thread *thread) {
     ju_give_thread(ju_walk_of(cursor), (ju_thread_state *)thread);
     ju_begin_walk(ju_walk_of(cursor));
 }
+
+void ju_cursor_allow_guesses(ju_cursor *cursor, bool allows) {
+    ju_walk *walk = ju_walk_of(cursor);
+    walk->guessing = (walk->guessing & JU_HAS_GUESSED) | (allows ? JU_MAY_GUESS : 0);
+}

@@ -1,5 +1,7 @@
-/* A cursor's step: the fast one if it can, and else the general one or a transition record. */
+/* A cursor's step: the fast one if it can, and else the general one. From a frame without rules it
+ * goes to a transition record, or else to a guess. */
 #include "unwind/fast_step.h"
+#include "unwind/guess.h"
 
 JU_UNCHECKED_READS void ju_arrive(ju_walk *walk) {
     ju_arrive_inline(walk, false);
@@ -9,11 +11,22 @@ JU_UNCHECKED_READS void ju_begin_walk(ju_walk *walk) {
     ju_begin_inline(walk, false);
 }
 
+/* After a guess, a rule may need a register that the guess did not bring along. */
+static ju_status leave_by_guess(ju_walk *walk) {
+    bool lacks_rules = walk->status == JU_ERR_NO_UNWIND_INFO ||
+                       walk->status == JU_ERR_UNKNOWN_MODULE ||
+                       (walk->status == JU_ERR_NO_VALUE && ju_rests_on_guess(walk));
+    if (!(walk->guessing & JU_MAY_GUESS) || !lacks_rules || !ju_guess_caller(walk))
+        return walk->status;
+    ju_begin_walk(walk);
+    return JU_OK;
+}
+
 static ju_status leave_frame_without_rules(ju_walk *walk) {
     uint64_t lost_at = ju_walk_sp(walk);
     uint64_t position = ju_jump_to_transition(walk);
     if (!position)
-        return walk->status;
+        return leave_by_guess(walk);
     ju_arrive(walk);
     ju_meet_jumped_transitions(walk, lost_at, position);
     return JU_OK;

@@ -46,6 +46,9 @@ typedef struct ju_window {
     uintptr_t size;
 } ju_window;
 
+/* After one guess, every older frame rests on it. */
+enum { JU_MAY_GUESS = 1, JU_HAS_GUESSED = 2 };
+
 typedef struct __attribute__((may_alias)) ju_walk {
     ju_space *space;
     const ju_cpu *cpu;
@@ -54,6 +57,7 @@ typedef struct __attribute__((may_alias)) ju_walk {
     /* The real frame. */
     bool pc_is_return;
     uint8_t showing;  /* a ju_showing */
+    uint8_t guessing; /* JU_MAY_GUESS and JU_HAS_GUESSED */
     ju_status status; /* why it has no rule or no CFA, if so */
     uint64_t cfa;
     uint64_t pc_location;
@@ -69,6 +73,10 @@ typedef struct __attribute__((may_alias)) ju_walk {
     /* The latest frame whose sp had a rule of its own, and so differs from its callee's CFA. */
     uint64_t ruled_sp;
     uint64_t ruled_callee_cfa;
+
+    /* The latest frame that was guessed, if there is one. */
+    uint64_t guessed_pc;
+    uint64_t guessed_sp;
 
     uintptr_t shadow; /* see shadow.h */
     ju_cycle_watch backward_steps;
@@ -107,6 +115,10 @@ static inline const ju_walk *ju_const_walk_of(const ju_cursor *cursor) {
 /* Only a frame of this process can be resumed or thrown from. */
 static inline bool ju_walk_is_local(const ju_walk *walk) {
     return walk->space == &ju_local_space;
+}
+
+static inline bool ju_rests_on_guess(const ju_walk *walk) {
+    return walk->guessing & JU_HAS_GUESSED;
 }
 
 static inline uint64_t ju_walk_sp(const ju_walk *walk) {
@@ -271,6 +283,7 @@ static inline void ju_prepare_walk(ju_walk *walk, ju_space *space, ju_thread_sta
     walk->cpu = space->cpu;
     walk->window = (ju_window){0};
     walk->assumed = (ju_register_set){{0}};
+    walk->guessing = 0;
     walk->ruled_sp = 0;
     walk->shadow = 0;
     walk->backward_steps.count = 0;

@@ -12,7 +12,7 @@
 JU_BEGIN_DECLS
 
 /* Stores up to `max` return addresses, starting with the one in its caller, and returns how many.
- */
+ * Where a frame has no rules, its caller is guessed, as ju_cursor_allow_guesses describes. */
 JU_API size_t ju_backtrace(void **pcs, size_t max);
 
 /* The same from a signal handler's ucontext_t, starting with the interrupted pc, which is exact.
@@ -34,6 +34,11 @@ JU_API void ju_cursor_init_registers(ju_cursor *cursor, const ju_registers *regi
 /* Before the first step: the stack belongs to `thread`, such as a parked fibre. May be NULL. */
 JU_API void ju_cursor_set_thread(ju_cursor *cursor, ju_thread *thread);
 
+/* Lets later steps guess the caller of a frame that has no rules: from the top of its stack or its
+ * link register if it was interrupted, and from the frame-pointer chain. Once a cursor has guessed
+ * it only reads: it gives no register's location, and cannot be set, resumed or thrown from. */
+JU_API void ju_cursor_allow_guesses(ju_cursor *cursor, bool allows);
+
 /* Moves to the caller. JU_END at the outermost frame; any other status is why the walk failed.
  * Unless it is JU_OK the cursor stays where it was. */
 JU_API ju_status ju_step(ju_cursor *cursor);
@@ -54,6 +59,7 @@ typedef struct ju_frame {
     ju_frame_kind kind;
     bool pc_is_return;
     bool is_signal_frame; /* JU_FRAME_SIGNAL, or a function that was described as one */
+    bool is_guessed;      /* The frame before it had no rules. */
     uint64_t pc;
     uint64_t sp;
     uint64_t cfa;                /* the caller's sp; 0 if not known */

@@ -40,8 +40,14 @@ __attribute__((noinline)) long visit() {
     if (task == Task::Throw)
         throw Thrown();
     if (task == Task::Trace && trace.empty()) {
-        void *pcs[64];
-        trace.assign(pcs, pcs + ju_backtrace(pcs, 64));
+        // A cursor goes by rules alone, where a backtrace would also follow frame pointers.
+        ju_cursor cursor;
+        ju_cursor_init(&cursor);
+        do {
+            ju_frame frame;
+            ju_get_frame(&cursor, &frame);
+            trace.push_back(reinterpret_cast<void *>(frame.pc));
+        } while (ju_step(&cursor) == JU_OK);
     }
     return 0;
 }

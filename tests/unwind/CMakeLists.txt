@@ -33,7 +33,7 @@ ju_add_test(unwind_backtrace SOURCES backtrace_test.c compiled_frames.c LIBRARIE
 # ThreadSanitizer does not notice ju_resume leaving a signal handler.
 ju_add_test(unwind_cursor SOURCES cursor_test.c LIBRARIES ju_walks
     ENVIRONMENT TSAN_OPTIONS=report_signal_unsafe=0)
-foreach(name hostile transition)
+foreach(name guess hostile transition)
     ju_add_test(unwind_${name} SOURCES ${name}_test.c LIBRARIES ju_walks)
 endforeach()
 
@@ -45,6 +45,20 @@ if(NOT JU_SANITIZE)
 endif()
 
 ju_add_test(unwind_cache INTERNAL SOURCES cache_test.c walks.c)
+
+# Sanitizers add frames and defer signals.
+if(NOT JU_SANITIZE)
+    set(workloads)
+    foreach(flags -fno-omit-frame-pointer -fomit-frame-pointer
+            "-fno-omit-frame-pointer;-fno-asynchronous-unwind-tables;-fno-unwind-tables")
+        list(LENGTH workloads number)
+        add_library(guess_workload${number} MODULE guess_workload.cpp)
+        target_compile_options(guess_workload${number} PRIVATE -fno-exceptions -g0 ${flags})
+        list(APPEND workloads $<TARGET_FILE:guess_workload${number}>)
+    endforeach()
+    ju_add_test(unwind_guess_sampling INTERNAL SOURCES guess_sampling_test.c walks.c
+        ARGS 10000 ${workloads})
+endif()
 
 if(NOT JU_NATIVE)
     return()

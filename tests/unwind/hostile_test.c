@@ -173,22 +173,25 @@ static sigjmp_buf after_fault;
 static void *fault_pcs[MOST_FRAMES];
 static size_t fault_pc_count;
 static ju_status fault_reason;
+static ju_status first_step_by_rules;
 
 static void walk_and_escape(int signal, siginfo_t *info, void *context) {
     (void)signal;
     (void)info;
     fault_pc_count = ju_backtrace_context(context, fault_pcs, MOST_FRAMES, &fault_reason);
+    ju_cursor cursor;
+    ju_cursor_init_context(&cursor, context);
+    first_step_by_rules = ju_step(&cursor);
     siglongjmp(after_fault, 1);
 }
 
-TEST(a_null_call_stops_the_walk_and_is_not_the_end_of_the_stack) {
+TEST(a_null_call_stops_a_cursor_and_is_not_the_end_of_the_stack) {
     handle_signal(SIGSEGV, walk_and_escape, 0);
     gen_function caller = finish_caller("calls_null", (gen_frame){.size = 16});
     if (!sigsetjmp(after_fault, 1))
         gen_run(caller, 0, 0, 0);
-    assert_int_equal(fault_pc_count, 1);
     assert_null(fault_pcs[0]);
-    assert_int_equal(fault_reason, JU_ERR_NO_UNWIND_INFO);
+    assert_int_equal(first_step_by_rules, JU_ERR_NO_UNWIND_INFO);
 }
 
 static void use_alternate_stack(void) {
@@ -335,7 +338,7 @@ int main(void) {
         cmocka_unit_test(random_stacks_end_with_a_reason),
         cmocka_unit_test(a_backtrace_survives_corruption_of_the_live_stack),
         cmocka_unit_test(wrong_rules_cannot_make_a_walk_endless),
-        cmocka_unit_test(a_null_call_stops_the_walk_and_is_not_the_end_of_the_stack),
+        cmocka_unit_test(a_null_call_stops_a_cursor_and_is_not_the_end_of_the_stack),
         cmocka_unit_test(an_overflowed_stack_is_walked_from_the_alternate_one),
         cmocka_unit_test(nested_signals_are_walked_on_either_stack),
         cmocka_unit_test(a_fibre_is_walked_to_its_end_in_little_stack),

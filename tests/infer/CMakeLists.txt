@@ -44,7 +44,9 @@ endforeach()
 
 add_library(ju_infer_running STATIC running.cpp step_${cpu}.c)
 target_include_directories(ju_infer_running SYSTEM PUBLIC "${JU_GENERATORS_INCLUDE_DIR}")
-target_compile_definitions(ju_infer_running PUBLIC ASMJIT_STATIC)
+# The sanitizers' runtimes cannot bear single steps, so their builds check all but those.
+string(COMPARE EQUAL "${JU_SANITIZE}" "" can_step)
+target_compile_definitions(ju_infer_running PUBLIC ASMJIT_STATIC PRIVATE CAN_STEP=${can_step})
 target_link_libraries(ju_infer_running PUBLIC jitunwind::infer ju_cmocka "${JU_asmjit_LIBRARY}")
 ju_add_test(infer_shapes ACCEL SOURCES shapes_${cpu}.cpp LIBRARIES ju_infer_running)
 ju_add_test(infer_generators ACCEL SOURCES generators_test.cpp

@@ -83,9 +83,9 @@ void check_inferred(void *code, size_t size, const std::function<void()> &run,
     task = Task::Return;
     auto call = [](void *function) { (*static_cast<std::function<void()> *>(function))(); };
     std::function<void()> copy = run;
-    size_t checked = check_by_stepping(code, size, call, &copy);
+    bool holds = !CAN_STEP || check_by_stepping(code, size, call, &copy) > 2;
     assert_int_equal(ju_deregister(handle), JU_OK);
-    assert_true(checked > 2);
+    assert_true(holds);
 }
 
 void check_inferred(void *code, size_t size, long paths, size_t entry,

@@ -82,7 +82,7 @@ class Link : public std::enable_shared_from_this<Link> {
             if (symbol->isCallable() && is_code(symbol->getBlock()))
                 add_function(*symbol);
         take_eh_frame(graph);
-        file_offsets_.shrink_and_clear();
+        file_offsets_ = decltype(file_offsets_)();
         padded_code_.clear(); // The memory manager has copied it.
         // Ours go first, since the other actions may run the code.
         graph.allocActions().insert(graph.allocActions().begin(),

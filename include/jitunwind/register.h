@@ -93,10 +93,14 @@ JU_API void ju_take_back_unwinder(const ju_linked_unwinder *unwinder, bool is_un
     STRONG(__register_frame)                                                                       \
     STRONG(__deregister_frame)                                                                     \
     STRONG(_Unwind_Find_FDE)                                                                       \
-    WEAK(__register_frame_info) WEAK(__deregister_frame_info) STRONG(_Unwind_GetCFA)               \
-        STRONG(_Unwind_GetIPInfo) STRONG(_Unwind_GetGR) STRONG(_Unwind_SetGR)                      \
-            STRONG(_Unwind_SetIP) STRONG(_Unwind_Resume) STRONG(_Unwind_ForcedUnwind)              \
-                STRONG(_Unwind_Backtrace)
+    WEAK(__register_frame_info)                                                                    \
+    WEAK(__deregister_frame_info)                                                                  \
+    STRONG(_Unwind_GetCFA)                                                                         \
+    STRONG(_Unwind_GetIPInfo)                                                                      \
+    STRONG(_Unwind_GetGR)                                                                          \
+    STRONG(_Unwind_SetGR)                                                                          \
+    STRONG(_Unwind_SetIP)                                                                          \
+    STRONG(_Unwind_Resume) STRONG(_Unwind_ForcedUnwind) STRONG(_Unwind_Backtrace)
 #define JU_DECLARE_LINKED(name) void ju_linked##name(void) __asm__(#name);
 #define JU_DECLARE_WEAK_LINKED(name) __attribute__((weak)) JU_DECLARE_LINKED(name)
 #define JU_NAME_LINKED(name) ju_linked##name,

@@ -46,6 +46,8 @@ else()
 endif()
 if(CMAKE_C_COMPILER_ID STREQUAL GNU) # These are slow, and once is enough.
     add_suite(tools_test.py OtherCpus gdb-multiarch qemu-aarch64 aarch64-linux-gnu-gcc)
+    add_suite(runtimes_test.py Node node)
+    add_suite(runtimes_test.py Mono mono mcs)
     add_suite(runtimes_test.py ClangRepl /usr/lib/llvm-19/bin/clang-repl)
     add_suite(runtimes_test.py PostgreSQL /usr/lib/postgresql/15/bin/postgres)
 endif()

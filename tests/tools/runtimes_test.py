@@ -85,7 +85,8 @@ class Runtime(Case):
 class Node(Runtime):
     def check(self, flag: str, source: str) -> Frames:
         (self.folder / "guest.js").write_text(JAVASCRIPT)
-        with self.running("node", flag, "--no-turbo-inlining", "guest.js") as pid:
+        flags = [flag, "--interpreted-frames-native-stack", "--no-turbo-inlining"]
+        with self.running("node", *flags, "guest.js") as pid:
             frames = self.frames_in("*hotLeaf", pid)
             self.assert_sampled("node::Start.*hotOuter.*;.*hotCaller.*;.*hotLeaf", pid)
         self.assertEqual(frames[0]["named_by"], source)
@@ -107,6 +108,7 @@ class Mono(Runtime):
         self.must_run("mcs", source)
         with self.running("mono", "--jitmap", "guest.exe") as pid:
             frames = self.frames_in("Guest:Leaf", pid)
+            self.assert_sampled("mono_main;.*Guest:Caller.*;.*Guest:Leaf", pid)
         self.assert_in_order(["Guest:Leaf", "Guest:Caller", "Guest:Main", "mono_main"], frames)
 
 

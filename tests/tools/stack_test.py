@@ -40,6 +40,20 @@ class OtherJits(Case):
         with started(OTHER_JIT, "wait") as child:
             self.assertRegex(run(JU_STACK, "--no-guess", child.pid).stdout, r"\?\?\n +<incomplete")
 
+    def test_guesses_by_frame_pointers_and_says_so_unless_told_not_to(self) -> None:
+        with started(OTHER_JIT, "framed") as child:
+            output = self.stacks_of(child.pid)
+            frames = frames_of(child.pid)
+            report = json.loads(self.stacks_of("--json", "--idle", "-s", 0.05, child.pid))
+            strict = run(JU_STACK, "--no-guess", child.pid)
+        self.assertEqual(re.findall(r" (\w+)\+.* \[guessed\]", output), ["between", "main"])
+        guessed = [frame["name"] for frame in frames if frame["guessed"]]
+        self.assertEqual(guessed, ["between", "main"])
+        stack = report["stacks"][0]
+        self.assert_run_of(["main", "[unknown]", "between", "[unknown]"], stack["frames"])
+        self.assertEqual(stack["guessed"], stack["samples"])
+        self.assertEqual((strict.returncode, stack_names(strict.stdout)[-1]), (1, "??"))
+
     def test_reads_the_habits_of_perf_maps(self) -> None:
         with started(OTHER_JIT, "wait") as child:
             start, size = inner_range(child)

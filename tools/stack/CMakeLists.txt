@@ -7,6 +7,7 @@ add_library(ju_stack_parts STATIC
     dump.c
     frame_table.c
     gdb_list.c
+    growing_file.c
     image.c
     inflate.c
     jitdump.c

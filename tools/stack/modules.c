@@ -15,6 +15,11 @@ typedef struct symbol_table {
     ju_writer memory;
 } symbol_table;
 
+typedef struct variable_search {
+    const char *name; /* NULL until it has been searched for */
+    uint64_t address;
+} variable_search;
+
 /* Addresses here are the file's own. */
 typedef struct module_files {
     uint64_t fingerprint;
@@ -30,8 +35,7 @@ typedef struct module_files {
     bool has_read_rules;
     frame_table eh_frame;
     frame_table debug_frame;
-    bool has_sought_descriptor;
-    uint64_t descriptor;
+    variable_search variables[KNOWN_VARIABLES];
 } module_files;
 
 /* False if the file cannot be opened. One that is not the module's leaves `file` absent. */
@@ -181,32 +185,33 @@ bool modules_find_rules(module_set *all, uint64_t address, ju_fde *fde) {
            frame_table_find(&files->debug_frame, address, module->bias, fde);
 }
 
-static const char descriptor_name[] = "__jit_debug_descriptor";
-
-static bool take_if_descriptor(void *address, const Elf64_Sym *symbol, const char *name) {
-    size_t length = sizeof descriptor_name - 1;
-    if (strncmp(name, descriptor_name, length) != 0 || (name[length] && name[length] != '@'))
+static bool take_if_wanted(void *context, const Elf64_Sym *symbol, const char *name) {
+    variable_search *search = context;
+    size_t length = strlen(search->name);
+    if (strncmp(name, search->name, length) != 0 || (name[length] && name[length] != '@'))
         return true;
-    *(uint64_t *)address = symbol->st_value;
+    search->address = symbol->st_value;
     return false;
 }
 
-void modules_list_descriptors(module_set *all, ju_writer *addresses) {
+void modules_list_variable(module_set *all, known_variable which, ju_writer *addresses) {
+    static const char *const names[] = {
+        [GDB_DESCRIPTOR] = "__jit_debug_descriptor", [STDIO_STREAMS] = "_IO_list_all"};
     const ju_writer *list = &all->target->remote->modules;
     ju_writer_clear(addresses);
     for (size_t i = 0; i < JU_ITEM_COUNT(*list, ju_remote_module); i++) {
         const ju_remote_module *module = &JU_ITEMS(*list, ju_remote_module)[i];
         module_files *files = files_of(all, module);
-        if (!files->has_sought_descriptor) {
-            image_each_symbol(&files->file, descriptor_name, take_if_descriptor,
-                              &files->descriptor);
-            if (!files->descriptor)
-                image_each_symbol(debug_file_of(all, module, files), descriptor_name,
-                                  take_if_descriptor, &files->descriptor);
-            files->has_sought_descriptor = true;
+        variable_search *search = &files->variables[which];
+        if (!search->name) {
+            search->name = names[which];
+            image_each_symbol(&files->file, search->name, take_if_wanted, search);
+            if (!search->address)
+                image_each_symbol(debug_file_of(all, module, files), search->name, take_if_wanted,
+                                  search);
         }
-        if (files->descriptor)
-            ju_put_uint(addresses, module->bias + files->descriptor, sizeof(uint64_t));
+        if (search->address)
+            ju_put_uint(addresses, module->bias + search->address, sizeof(uint64_t));
     }
 }
 

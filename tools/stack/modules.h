@@ -21,8 +21,10 @@ bool modules_describe(module_set *all, uint64_t address, code_place *result);
 
 bool modules_find_rules(module_set *all, uint64_t address, ju_fde *fde);
 
-/* Replaces `addresses` with the uint64_t address of each module's __jit_debug_descriptor. */
-void modules_list_descriptors(module_set *all, ju_writer *addresses);
+typedef enum known_variable { GDB_DESCRIPTOR, STDIO_STREAMS, KNOWN_VARIABLES } known_variable;
+
+/* Replaces `addresses` with the uint64_t address of the variable in each module that defines it. */
+void modules_list_variable(module_set *all, known_variable which, ju_writer *addresses);
 
 void modules_free(module_set *all);
 

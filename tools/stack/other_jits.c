@@ -9,18 +9,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-static ju_elf_source source_of(growing_file *growing) {
-    return (ju_elf_source){
-        .size = growing->file.size, .read = ju_read_file, .context = &growing->file};
-}
-
-static ju_elf_source measure_again(growing_file *growing) {
-    struct stat64 facts;
-    if (!fstat64(growing->file.descriptor, &facts))
-        growing->file.size = (uint64_t)facts.st_size;
-    return source_of(growing);
-}
-
 /* Anyone can write in /tmp, and maps are left there when their process ends. Returns NULL if the
  * file can be the target's. */
 static const char *doubt_about_perf_map(const stack_target *target, const ju_file *file) {
@@ -65,7 +53,7 @@ static void open_jitdump(other_jits *jits, const char *path, bool is_given) {
     if (jits->dump_count == MOST_JITDUMPS) {
         target_warn(target, NULL, "the target has more than 16 jitdumps; the rest are left out");
     } else if ((!is_given && target_open_file(target, path, &file)) || ju_open_file(path, &file)) {
-        jits->dump_files[jits->dump_count++] = (growing_file){path, file};
+        jits->dump_files[jits->dump_count++] = (growing_file){.path = path, .file = file};
     } else {
         target_warn(target, path, "cannot open this jitdump; see --jitdump");
     }
@@ -94,7 +82,7 @@ static void update_gdb_list(other_jits *jits) {
     if (ju_tracing_clock() < jits->next_list_time)
         return;
     ju_writer descriptors = {0};
-    modules_list_descriptors(jits->modules, &descriptors);
+    modules_list_variable(jits->modules, GDB_DESCRIPTOR, &descriptors);
     int64_t start = ju_tracing_clock();
     /* While the target runs, its list can seem broken for a moment. */
     if (!gdb_list_update(&jits->list, target->remote, JU_ITEMS(descriptors, uint64_t),
@@ -114,7 +102,8 @@ static void update(other_jits *jits) {
     update_gdb_list(jits);
     open_jitdumps(jits);
     for (size_t i = 0; i < jits->dump_count; i++) {
-        ju_elf_source file = measure_again(&jits->dump_files[i]);
+        growing_file_update(&jits->dump_files[i], jits->modules);
+        ju_elf_source file = growing_file_source(&jits->dump_files[i]);
         if (!jitdump_update(&jits->dumps[i], &file))
             target_warn(target, jits->dump_files[i].path,
                         "this jitdump is broken or too long, and was read in part");
@@ -122,7 +111,8 @@ static void update(other_jits *jits) {
     if (!jits->map_file.path)
         open_perf_map(jits);
     if (jits->map_file.path) {
-        ju_elf_source file = measure_again(&jits->map_file);
+        growing_file_update(&jits->map_file, jits->modules);
+        ju_elf_source file = growing_file_source(&jits->map_file);
         if (!perf_map_update(&jits->map, &file))
             target_warn(target, jits->map_file.path,
                         "this perf map is too long, and was read in part");
@@ -135,11 +125,11 @@ static name_source ask_each_source(other_jits *jits, uint64_t address, code_plac
     if (gdb_list_describe(&jits->list, address, target->options->wants_source, strings, found))
         return NAMED_BY_GDB_LIST;
     for (size_t i = 0; i < jits->dump_count; i++) {
-        ju_elf_source file = source_of(&jits->dump_files[i]);
+        ju_elf_source file = growing_file_source(&jits->dump_files[i]);
         if (jitdump_describe(&jits->dumps[i], &file, address, strings, found))
             return NAMED_BY_JITDUMP;
     }
-    ju_elf_source file = source_of(&jits->map_file);
+    ju_elf_source file = growing_file_source(&jits->map_file);
     return perf_map_describe(&jits->map, &file, address, strings, found) ? NAMED_BY_PERF_MAP
                                                                          : NAMED_BY_NOTHING;
 }
@@ -161,7 +151,7 @@ bool other_jits_find_rules(other_jits *jits, uint64_t address, ju_fde *fde) {
     if (gdb_list_find_rules(&jits->list, remote, address, fde))
         return true;
     for (size_t i = 0; i < jits->dump_count; i++) {
-        ju_elf_source file = source_of(&jits->dump_files[i]);
+        ju_elf_source file = growing_file_source(&jits->dump_files[i]);
         if (jitdump_find_rules(&jits->dumps[i], &file, ju_remote_arch(remote), address, fde))
             return true;
     }
@@ -171,10 +161,9 @@ bool other_jits_find_rules(other_jits *jits, uint64_t address, ju_fde *fde) {
 void other_jits_free(other_jits *jits) {
     gdb_list_free(&jits->list);
     perf_map_free(&jits->map);
-    if (jits->map_file.path)
-        ju_close_file(&jits->map_file.file);
+    growing_file_close(&jits->map_file);
     for (size_t i = 0; i < jits->dump_count; i++) {
         jitdump_free(&jits->dumps[i]);
-        ju_close_file(&jits->dump_files[i].file);
+        growing_file_close(&jits->dump_files[i]);
     }
 }

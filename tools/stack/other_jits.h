@@ -4,17 +4,11 @@
 #define JU_TOOLS_STACK_OTHER_JITS_H
 
 #include "tools/stack/gdb_list.h"
+#include "tools/stack/growing_file.h"
 #include "tools/stack/jitdump.h"
-#include "tools/stack/modules.h"
 #include "tools/stack/perf_map.h"
 
 enum { MOST_JITDUMPS = 16 };
-
-/* A file that its JIT may still be appending to. */
-typedef struct growing_file {
-    const char *path; /* NULL until it is open */
-    ju_file file;
-} growing_file;
 
 /* Zero but for the modules is a valid empty one. */
 typedef struct other_jits {

@@ -105,6 +105,7 @@ static const code_place *generated_place(stack_walker *walker, const ju_frame *f
 void stack_walk(stack_walker *walker, ju_cursor *cursor, thread_stack *result) {
     const command_options *chosen = walker->target->options;
     ju_writer_clear(&result->frames);
+    ju_cursor_allow_guesses(cursor, chosen->wants_guesses);
     ju_status status = JU_OK;
     for (unsigned long count = 0; status == JU_OK; status = ju_step(cursor)) {
         ju_frame frame;
@@ -123,6 +124,7 @@ void stack_walk(stack_walker *walker, ju_cursor *cursor, thread_stack *result) {
                             .sp = frame.sp,
                             .kind = frame.kind,
                             .pc_is_return = frame.pc_is_return,
+                            .is_guessed = frame.is_guessed,
                             .transition_kind = frame.transition_kind,
                             .transition_tag = frame.transition_tag,
                             .place = is_marker ? NULL : generated_place(walker, &frame)};

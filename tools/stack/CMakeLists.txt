@@ -8,7 +8,9 @@ add_library(ju_stack_parts STATIC
     frame_table.c
     gdb_list.c
     growing_file.c
+    guesses.c
     image.c
+    inferred.c
     inflate.c
     jitdump.c
     json.c
@@ -50,6 +52,14 @@ use_if_present(LIBIBERTY iberty libiberty/demangle.h "rust_demangle(0, 0)" "not 
 use_if_present(LIBDEFLATE deflate libdeflate.h "libdeflate_alloc_decompressor()"
     "read compressed debug files more slowly")
 target_sources(ju_stack_parts PRIVATE $<IF:$<BOOL:${JU_HAS_LIBDW}>,debug_info.c,no_debug_info.c>)
+
+# jitunwind-infer needs the shared core, so its sources are compiled again here.
+target_compile_definitions(ju_stack_parts PRIVATE JU_HAS_INFER=$<TARGET_EXISTS:jitunwind-infer>)
+if(TARGET jitunwind-infer)
+    file(GLOB infer_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/infer/*.c")
+    target_sources(ju_stack_parts PRIVATE ${infer_sources})
+    target_link_libraries(ju_stack_parts PRIVATE ju_zydis)
+endif()
 
 add_executable(ju-stack main.c)
 target_link_libraries(ju-stack PRIVATE ju_stack_parts)

@@ -174,6 +174,7 @@ bool gdb_list_describe(gdb_list *list, uint64_t address, bool wants_source, byte
         return false;
     const char *name = (const char *)object->bytes.bytes + function->value;
     result->start = function->start;
+    result->size = function->size;
     result->function.name = pool_keep(strings, name, strnlen(name, LONGEST_NAME));
     if (wants_source && !object->has_read_source)
         read_source(object);

@@ -140,6 +140,7 @@ bool jitdump_describe(jitdump *dump, const ju_elf_source *file, uint64_t address
     if (!*name)
         return false;
     result->start = code->start;
+    result->size = code->size;
     result->function.name = pool_keep_text(strings, name);
     find_line(read_part(dump, file, function->lines), function->first_address,
               function->first_address + (address - code->start), strings, &result->function);

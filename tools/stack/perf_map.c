@@ -92,6 +92,7 @@ static ju_status describe_by_line(const perf_map *map, const ju_elf_source *file
         line.size != found->size)
         return JU_ERR_STALE;
     result->start = line.start;
+    result->size = line.size;
     result->function.name = pool_keep(strings, line.name, strnlen(line.name, LONGEST_NAME));
     return JU_OK;
 }

@@ -25,6 +25,7 @@ typedef struct source_frame {
 
 typedef struct code_place {
     uint64_t start; /* of the named function */
+    uint64_t size;  /* of it, if another JIT named it */
     uint64_t module_address;
     const char *module; /* its path in the target, "vdso", or NULL outside every module */
     source_frame function;

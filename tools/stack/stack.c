@@ -8,6 +8,10 @@
 
 static ju_status find_rules(void *context, uint64_t address, ju_fde *fde) {
     stack_walker *walker = context;
+    if (walker->guesses.on_trial && address == walker->guesses.trial_address) {
+        *fde = *walker->guesses.on_trial;
+        return JU_OK;
+    }
     return modules_find_rules(&walker->modules, address, fde) ||
                    other_jits_find_rules(&walker->jits, address, fde)
                ? JU_OK
@@ -15,13 +19,16 @@ static ju_status find_rules(void *context, uint64_t address, ju_fde *fde) {
 }
 
 void walker_init(stack_walker *walker, stack_target *target) {
-    *walker = (stack_walker){
-        .target = target, .modules.target = target, .jits.modules = &walker->modules};
+    *walker = (stack_walker){.target = target,
+                             .modules.target = target,
+                             .jits.modules = &walker->modules,
+                             .guesses.remote = target->remote};
     ju_remote_set_rule_finder(target->remote, find_rules, walker);
 }
 
 void walker_free(stack_walker *walker) {
     ju_remote_set_rule_finder(walker->target->remote, NULL, NULL);
+    inferred_rules_free(&walker->guesses.inferred);
     other_jits_free(&walker->jits);
     modules_free(&walker->modules);
     ju_map_free(&walker->native_places);
@@ -102,12 +109,29 @@ static const code_place *generated_place(stack_walker *walker, const ju_frame *f
     return keep_place(walker->target, &found);
 }
 
+/* Sets `*is_guessed` for a guess that the cursor does not know of. Those would lose a runtime's
+ * transition records, so they are made only in a process that has none. */
+static ju_status step(stack_walker *walker, const ju_frame *frame, const code_place *place,
+                      ju_cursor *cursor, bool *is_guessed) {
+    const stack_target *target = walker->target;
+    bool may_guess =
+        target->options->wants_guesses && place && !frame->cfa && !target->remote->running.size;
+    if ((*is_guessed = may_guess && guess_by_inference(&walker->guesses, place, cursor)))
+        return JU_OK;
+    ju_cursor_allow_guesses(cursor, target->options->wants_guesses);
+    ju_status status = ju_step(cursor);
+    *is_guessed = may_guess && status == JU_ERR_NO_UNWIND_INFO &&
+                  guess_by_whole_chain(&walker->guesses, cursor);
+    return *is_guessed ? JU_OK : status;
+}
+
 void stack_walk(stack_walker *walker, ju_cursor *cursor, thread_stack *result) {
     const command_options *chosen = walker->target->options;
     ju_writer_clear(&result->frames);
-    ju_cursor_allow_guesses(cursor, chosen->wants_guesses);
+    walker->guesses.chain_end = 0;
+    bool is_guessed = false;
     ju_status status = JU_OK;
-    for (unsigned long count = 0; status == JU_OK; status = ju_step(cursor)) {
+    for (unsigned long count = 0; status == JU_OK;) {
         ju_frame frame;
         ju_get_frame(cursor, &frame);
         /* The kernel clears the registers of its workers, such as io_uring's. A thread that has
@@ -124,11 +148,12 @@ void stack_walk(stack_walker *walker, ju_cursor *cursor, thread_stack *result) {
                             .sp = frame.sp,
                             .kind = frame.kind,
                             .pc_is_return = frame.pc_is_return,
-                            .is_guessed = frame.is_guessed,
+                            .is_guessed = frame.is_guessed || is_guessed,
                             .transition_kind = frame.transition_kind,
                             .transition_tag = frame.transition_tag,
                             .place = is_marker ? NULL : generated_place(walker, &frame)};
         ju_put_bytes(&result->frames, &kept, sizeof kept);
+        status = step(walker, &frame, kept.place, cursor, &is_guessed);
     }
     result->why_incomplete = status == JU_END ? NULL
                              : status         ? ju_status_text(status)

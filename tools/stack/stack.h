@@ -2,6 +2,7 @@
 #ifndef JU_TOOLS_STACK_STACK_H
 #define JU_TOOLS_STACK_STACK_H
 
+#include "tools/stack/guesses.h"
 #include "tools/stack/other_jits.h"
 
 typedef struct stack_frame {
@@ -27,6 +28,7 @@ typedef struct stack_walker {
     stack_target *target;
     module_set modules;
     other_jits jits;
+    guesser guesses;
     ju_map native_places; /* a cache, by address */
 } stack_walker;
 

@@ -32,6 +32,18 @@ class Guest {
 }
 """
 
+JAVA = """
+public class Guest {
+    static void descend(int depth) throws Exception {
+        if (depth > 0)
+            descend(depth - 1);
+        new java.io.File("deep").createNewFile();
+        for (;;) {}
+    }
+    public static void main(String[] words) throws Exception { descend(20); }
+}
+"""
+
 C_PLUS_PLUS = """volatile int sink;
 namespace guest { void leaf(int) { for (;;) sink = sink + 1; } }
 void caller() { guest::leaf(1); }
@@ -110,6 +122,15 @@ class Mono(Runtime):
             frames = self.frames_in("Guest:Leaf", pid)
             self.assert_sampled("mono_main;.*Guest:Caller.*;.*Guest:Leaf", pid)
         self.assert_in_order(["Guest:Leaf", "Guest:Caller", "Guest:Main", "mono_main"], frames)
+
+
+class OpenJdk(Runtime):
+    def test_walks_through_the_interpreter_which_makes_no_calls(self) -> None:
+        (self.folder / "Guest.java").write_text(JAVA)
+        self.must_run("javac", "-J-XX:-UsePerfData", self.folder / "Guest.java")
+        with self.running("java", "-Xint", "-XX:-UsePerfData", "Guest") as pid:
+            wait_until((self.folder / "deep").exists)
+            self.assert_sampled(r";JavaMain;.*JavaCalls::call_helper[^;]*(;\[unknown\]){23} ", pid)
 
 
 class ClangRepl(Runtime):

@@ -88,7 +88,7 @@ static ju_status run_rounds(sampler *counts, ju_process *process) {
     int64_t end = start + (int64_t)(chosen->seconds * SECOND);
     int64_t next_progress = start;
     ju_status status = JU_OK;
-    while (!is_interrupted && ju_tracing_clock() < end &&
+    while (!is_interrupted && (!counts->rounds || ju_tracing_clock() < end) &&
            !(status = ju_process_sample(process, chosen->idle_too, count_stack, counts))) {
         counts->rounds++;
         int64_t now = ju_tracing_clock();

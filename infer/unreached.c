@@ -305,8 +305,8 @@ static bool add_further_candidates(analysis *a, const guesses *all) {
         if (each->failure.is_at_join && is_reached(a, each->failure.offset))
             add_candidate(a, all->function, node_numbered(a, a->node_at[each->failure.offset]),
                           false);
-    for (uint32_t offset = all->offset; offset-- && all->offset - offset < BYTES_BEFORE;) {
-        const node *at = node_numbered(a, a->node_at[offset]);
+    for (uint32_t back = 1; back <= all->offset && back < BYTES_BEFORE; back++) {
+        const node *at = node_numbered(a, a->node_at[all->offset - back]);
         if (at->flow.rules && (at->code.operation == OP_JUMP || at->code.operation == OP_BRANCH) &&
             frame_numbered(a, at->flow.rules)->function == all->function)
             add_candidate(a, all->function, at, false);

@@ -108,6 +108,13 @@ class Node(Runtime):
     def test_perf_map(self) -> None:
         self.check("--perf-basic-prof", "perf map")
 
+    def test_names_built_in_functions_wherever_they_are_mapped(self) -> None:
+        script = "function f() { for (;;) [1, 2].sort(() => { for (;;); }); } f();"
+        flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
+        with self.running("node", *flags, "-e", script) as pid:
+            frames = self.frames_in("* [eval]", pid)
+        self.assert_in_order(["SortCompareUserFn", "ArrayPrototypeSort", "node::Start(int"], frames)
+
     def test_jitdump(self) -> None:
         frame = self.check("--perf-prof", "jitdump")[0]
         self.assertEqual((Path(frame["file"]).name, frame["line"]), ("guest.js", 2))

@@ -90,6 +90,21 @@ bool modules_open(module_set *all, uint64_t address) {
     return module && files_of(all, module);
 }
 
+uint64_t modules_original_address(const module_set *all, uint64_t address) {
+    const stack_target *target = all->target;
+    const ju_mapping *copy = ju_find_mapping(target->map, address);
+    if (!copy || *copy->path != '/' || ju_remote_module_at(target->remote, address))
+        return address;
+    uint64_t offset = copy->offset + (address - copy->start);
+    for (size_t i = 0; i < JU_ITEM_COUNT(target->map->mappings, ju_mapping); i++) {
+        const ju_mapping *other = &JU_ITEMS(target->map->mappings, ju_mapping)[i];
+        if (offset - other->offset < other->end - other->start && other->is_executable &&
+            !strcmp(other->path, copy->path) && ju_remote_module_at(target->remote, other->start))
+            return other->start + (offset - other->offset);
+    }
+    return address;
+}
+
 static const elf_image *debug_file_of(module_set *all, const ju_remote_module *module,
                                       module_files *files) {
     if (!files->has_sought_debug_file)

@@ -16,6 +16,10 @@ typedef struct module_set {
  * on. False outside every module. */
 bool modules_open(module_set *all, uint64_t address);
 
+/* If the address is in a second mapping of a module's file, the same byte's address in the module.
+ * Otherwise the address itself. V8 maps its built-in functions again, near its generated code. */
+uint64_t modules_original_address(const module_set *all, uint64_t address);
+
 /* Sets all that is known of `result`. False outside every module. */
 bool modules_describe(module_set *all, uint64_t address, code_place *result);
 

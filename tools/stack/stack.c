@@ -102,7 +102,7 @@ static const code_place *generated_place(stack_walker *walker, const ju_frame *f
     ju_remote_function function;
     if (frame->function && !ju_remote_lookup(remote, address, &function))
         describe_registered(walker, address, &function, &found);
-    else if (modules_open(&walker->modules, address))
+    else if (modules_open(&walker->modules, modules_original_address(&walker->modules, address)))
         return NULL;
     else
         other_jits_describe(&walker->jits, address, &found);
@@ -171,7 +171,10 @@ static const code_place *native_place(stack_walker *walker, uint64_t address) {
     if (known)
         return known;
     code_place found = {0};
-    modules_describe(&walker->modules, address, &found);
+    uint64_t original = modules_original_address(&walker->modules, address);
+    modules_describe(&walker->modules, original, &found);
+    found.start += address - original;
+    found.module_address += address - original;
     /* Some runtimes list code that is inside their executable. */
     if (found.function.name || !other_jits_describe(&walker->jits, address, &found)) {
         known = keep_place(walker->target, &found);

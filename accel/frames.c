@@ -27,7 +27,14 @@ static bool core_takes(const void *table, ju_libgcc_object *object) {
     ju_unwinder_calls real = {.add = JU_REAL_IN("libgcc_s", __register_frame, JU_IF_LOADED),
                               .add_with_object =
                                   JU_REAL_IN("libgcc_s", __register_frame_info, JU_IF_LOADED)};
-    return is_empty(table) || ju_accel_take(ju_pointer((uintptr_t)table), object, &real);
+    if (is_empty(table) || ju_accel_take(ju_pointer((uintptr_t)table), object, &real))
+        return true;
+    if (real.add)
+        return false;
+    /* libgcc is needed now, and must first be given any older tables that would hide this one. */
+    real.add = JU_REAL(__register_frame);
+    real.add_with_object = JU_REAL(__register_frame_info);
+    return ju_accel_take(ju_pointer((uintptr_t)table), object, &real);
 }
 
 /* libgcc's __register_frame calls __register_frame_info through the dynamic linker. */

@@ -1,3 +1,4 @@
+/* Learning what the accelerator may do in this process, and finding the functions that it hides. */
 #include "accel/real.h"
 
 #include <stdio.h>

@@ -6,7 +6,7 @@
  * there instead. The holder goes on in the parent when the fork is over. The child, where it no
  * longer exists, gets a new lock and undoes the unfinished change.
  *
- * Tests: tests/register/fork_test.c. */
+ * Tests: tests/register/fork_test.c and tests/base/lock_test.c. */
 #include "base/lock.h"
 
 #include "base/start_up.h"
@@ -31,6 +31,7 @@ static atomic_uint outside_call;
 /* Only the holder uses these. */
 static struct {
     int cancel_state;
+    unsigned outside_depth; /* An allocator may call us back, and we may then allocate. */
     bool is_in_fork_handler;
     ju_after_unlock *actions;
 } holder;
@@ -99,7 +100,7 @@ static void end_fork(bool is_child) {
         atomic_fetch_and(&outside_call, ~(unsigned)OUTSIDE_CALL_FROZEN);
     } else {
         ju_change_was_interrupted = true;
-        holder.is_in_fork_handler = false;
+        holder.outside_depth = 0;
         JU_STORE(outside_call, 0);
         JU_STORE(holding_thread, 0);
         pthread_mutex_init(&writer_mutex, NULL);
@@ -165,10 +166,15 @@ void ju_run_after_unlock(ju_after_unlock *node) {
 }
 
 void ju_begin_outside_call(ju_outside_call call) {
+    if (holder.outside_depth++)
+        return;
     JU_RELEASE(outside_call, JU_LOAD(outside_call) + OUTSIDE_CALL_STEP + call);
 }
 
+/* A frozen holder waits here until the fork is over. */
 void ju_end_outside_call(void) {
+    if (--holder.outside_depth)
+        return;
     unsigned call = JU_LOAD(outside_call) & ~(unsigned)OUTSIDE_CALL_FROZEN;
     for (unsigned expected = call; JU_UNLIKELY(!atomic_compare_exchange_strong(
              &outside_call, &expected, call & ~(unsigned)OUTSIDE_CALL_MASK));

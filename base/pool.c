@@ -1,6 +1,6 @@
 /* The pool takes arenas from the allocator and cuts blocks from them.
  *
- * A freed block goes on the list of its size size_class, without a header and without a look at its
+ * A freed block goes on the list of its size class, without a header and without a look at its
  * neighbours, which makes the usual allocation a few instructions. If sizes drift, those lists fill
  * with blocks that nobody asks for any more. So before the pool grows, it merges adjacent free
  * blocks into runs, and cuts new blocks of any size from those. */

@@ -42,15 +42,27 @@ static bool pin_own_module(void) {
            (!*own.path || ju_open_library(own.path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE));
 }
 
+/* It would walk stacks from its own table and from libgcc's list, and find our code in neither. */
+static bool has_accelerator_of_another_copy(const ju_unwinder_libraries *libraries) {
+    for (size_t i = 0; i < libraries->count; i++)
+        if (libraries->found[i].accelerated_core &&
+            libraries->found[i].accelerated_core != ju_accel_core())
+            return true;
+    return false;
+}
+
 ju_status ju_accelerate(void) {
     ju_start_up();
     if (ju_accelerator_powers() & JU_ACCELERATOR_TAKES_FRAMES)
         return JU_OK;
     ju_unwinder_libraries libraries;
     ju_find_unwinder_libraries(&libraries);
+    if (has_accelerator_of_another_copy(&libraries))
+        return ju_fail(JU_ERR_UNSUPPORTED,
+                       "libjitunwind-accel is loaded, and uses another copy of jitunwind");
     const ju_unwinder_library *library = libraries.found;
     while (library < libraries.found + libraries.count &&
-           !(library->asks_for_fdes && library->abi.backtrace && !library->is_accelerator))
+           !(library->asks_for_fdes && library->abi.backtrace && !library->accelerated_core))
         library++;
     ju_module libgcc;
     if (library == libraries.found + libraries.count ||

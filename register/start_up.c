@@ -14,8 +14,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* In the child this thread will look like the main one, so its stack is measured while it can be.
- */
+/* In the child this thread will look like the main one, so its stack is measured beforehand. */
 static void prepare_to_fork(void) {
     ju_stack_top_above((uintptr_t)__builtin_frame_address(0), true);
     ju_lock_before_fork();

@@ -1,7 +1,16 @@
-/* Each record index has at most one current block, which the next function at that index takes
- * over. A block is written only by the thread that has changed its stamp to STAMP_WRITING. Any
- * other that needs it meanwhile, perhaps in a signal handler above the writer, makes itself a new
- * one. */
+/* True FDEs are made on demand, without a lock, in blocks that are cut from mapped segments. Each
+ * record index has a slot for its current block, which the next function at that index takes over.
+ *
+ * F1. A block is written only by the thread that has changed its stamp to STAMP_WRITING. Any other
+ *     that needs it meanwhile, perhaps in a signal handler above the writer, makes a new one.
+ * F2. The stamp is stored (release) after the bytes, and names a function only if that was still
+ *     live after they were copied (record.h R4). It pairs with the acquire in ju_true_fde.
+ * F3. A thread that is late for a function which has gone or moved never writes to a block that
+ *     holds a later FDE, because it checks the record after it has claimed the block.
+ * F4. Blocks are never unmapped, and the offset of a block's FDE always lies inside it. So a late
+ *     reader sees wrong bytes at worst, and only for a function that has gone.
+ *
+ * Tests: tests/register/true_fde_test.c. */
 #include "register/true_fde.h"
 
 #include "jitinfo/shape.h"
@@ -165,7 +174,11 @@ static bool fill_block(uintptr_t slot, const wanted_fde *wanted) {
     if (slot & SHARES_CIE) {
         copy_or_compare(fde, wanted->fde, sizeof(uint32_t), true);
     } else {
-        copy_or_compare(fde, wanted->cie, wanted->cie_size + JU_FDE_START, true);
+        /* F4: the CIE's length was measured while the function was live, and so is not copied. */
+        uint32_t length = (uint32_t)(wanted->cie_size - sizeof length);
+        memcpy(fde, &length, sizeof length);
+        copy_or_compare(fde + sizeof length, wanted->cie + sizeof length, length + JU_FDE_START,
+                        true);
         fde += wanted->cie_size;
     }
     copy_or_compare(fde + JU_FDE_START, wanted->fde + JU_FDE_START, wanted->fde_size - JU_FDE_START,
@@ -176,13 +189,17 @@ static bool fill_block(uintptr_t slot, const wanted_fde *wanted) {
     return is_live;
 }
 
-/* The function is checked after the block has been claimed, so that a thread which is late for a
- * function that has gone cannot spoil the FDE of the next one. */
+static bool is_up_to_date(const wanted_fde *wanted) {
+    return JU_LOAD(wanted->record->start) == wanted->range[0] &&
+           ju_record_still_is(wanted->record, wanted->id);
+}
+
+/* F1 and F3. */
 static bool claim_block(fde_block *block, uint32_t stamp, const wanted_fde *wanted) {
     if (stamp == STAMP_WRITING ||
         !atomic_compare_exchange_strong(&block->stamp, &stamp, STAMP_WRITING))
         return false;
-    if (ju_record_still_is(wanted->record, wanted->id))
+    if (is_up_to_date(wanted))
         return true;
     JU_RELEASE(block->stamp, stamp);
     return false;
@@ -196,6 +213,8 @@ static JU_NOINLINE const uint8_t *make_true_fde(atomic_uintptr_t *place, uintptr
     bool fits = slot && block_fits(slot, wanted);
     if (fits && claim_block(old, stamp, wanted))
         return fill_block(slot, wanted) ? fde_in(slot) : NULL;
+    if (!is_up_to_date(wanted))
+        return NULL;
     uintptr_t fresh = place ? carve_block(wanted, slot && !fits ? 2 * (size_t)old->size : 0) : 0;
     if (!fresh)
         return wanted->fde;

@@ -6,9 +6,9 @@
 
 #include "jitinfo/record.h"
 
-/* For the record that was live as `id`, or NULL if it is gone. The FDE lasts while the function is
- * registered and stays where it is. Without memory this gives the shared one. It is lock-free and
- * signal-safe. */
+/* For the record that was live as `id`, or NULL if it is gone or has just moved. The FDE lasts
+ * until the function is removed or moved. Without memory this gives the shared one. It is lock-free
+ * and signal-safe. */
 const uint8_t *ju_true_fde(const ju_record *record, uint64_t id);
 
 /* Frees them all, when there are no records and no readers. */

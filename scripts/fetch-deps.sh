@@ -4,6 +4,7 @@
 #
 # $JU_DEPS (default .deps) then holds:
 #   gcc-{13,14,15,16}/lib      libgcc_s and libstdc++ from conda-forge
+#   static-libgcc-{13,14,15,16}  libgcc_eh.a of the same versions
 #   gdb-{15,18}/bin/gdb        other versions of gdb, from conda-forge
 #   llvm-libunwind/{lib,include}
 #   <triple>/{lib,include}     cmocka for each cross target, and libffi for AArch64
@@ -53,6 +54,12 @@ start_private_apt() {
 conda_libgcc() {
     micromamba create -q -y -p "$out.env" --override-channels -c conda-forge --no-deps "$@"
     cp -a "$out.env"/lib/libgcc_s.so* "$out.env"/lib/libstdc++.so* "$out/lib"
+}
+
+conda_static_libgcc() {
+    micromamba create -q -y -p "$out.env" --override-channels -c conda-forge --no-deps \
+        "libgcc-devel_linux-64=$1"
+    cp "$out.env"/lib/gcc/*/*/libgcc_eh.a "$out"
 }
 
 # gdb finds its libraries and its Python relative to itself, so the environment can be moved.
@@ -118,6 +125,9 @@ for group in "$@"; do
         fetch gcc-14 conda_libgcc libgcc=14.2.0 libstdcxx=14.2.0
         fetch gcc-15 conda_libgcc libgcc=15.2.0 libstdcxx=15.2.0
         fetch gcc-16 conda_libgcc libgcc=16 libstdcxx=16
+        for version in 13.2.0 14.2.0 15.2.0 16; do
+            fetch "static-libgcc-${version%%.*}" conda_static_libgcc $version
+        done
         ;;
     debuggers)
         if ! command -v micromamba >/dev/null; then

@@ -81,26 +81,22 @@ JU_API ju_status ju_accelerate(void);
  * includes this header hands over the one it is linked with. Define JU_NO_HANDOVER to leave that
  * out, as a file must that reaches us only through dlopen. Only the code below calls these two. */
 typedef struct ju_linked_unwinder {
-    void (*functions[13])(void);
+    void (*functions[14])(void);
 } ju_linked_unwinder;
 
 JU_API void ju_hand_over_unwinder(const ju_linked_unwinder *unwinder);
 JU_API void ju_take_back_unwinder(const ju_linked_unwinder *unwinder, bool is_unloading);
 
 #if defined(__GNUC__) && !defined(JU_NO_HANDOVER)
-/* LLVM's libunwind lacks the two that are weak. */
-#define JU_LINKED_FUNCTIONS(STRONG, WEAK)                                                          \
-    STRONG(__register_frame)                                                                       \
-    STRONG(__deregister_frame)                                                                     \
-    STRONG(_Unwind_Find_FDE)                                                                       \
-    WEAK(__register_frame_info)                                                                    \
-    WEAK(__deregister_frame_info)                                                                  \
-    STRONG(_Unwind_GetCFA)                                                                         \
-    STRONG(_Unwind_GetIPInfo)                                                                      \
-    STRONG(_Unwind_GetGR)                                                                          \
-    STRONG(_Unwind_SetGR)                                                                          \
-    STRONG(_Unwind_SetIP)                                                                          \
-    STRONG(_Unwind_Resume) STRONG(_Unwind_ForcedUnwind) STRONG(_Unwind_Backtrace)
+/* LLVM's libunwind lacks the two that are weak. The module may have an allocator of its own. */
+/* clang-format off */
+#define JU_LINKED_FUNCTIONS(STRONG, WEAK) \
+    STRONG(__register_frame) STRONG(__deregister_frame) STRONG(_Unwind_Find_FDE) \
+    WEAK(__register_frame_info) WEAK(__deregister_frame_info) STRONG(free) \
+    STRONG(_Unwind_GetCFA) STRONG(_Unwind_GetIPInfo) STRONG(_Unwind_GetGR) STRONG(_Unwind_SetGR) \
+    STRONG(_Unwind_SetIP) STRONG(_Unwind_Resume) STRONG(_Unwind_ForcedUnwind) \
+    STRONG(_Unwind_Backtrace)
+/* clang-format on */
 #define JU_DECLARE_LINKED(name) void ju_linked##name(void) __asm__(#name);
 #define JU_DECLARE_WEAK_LINKED(name) __attribute__((weak)) JU_DECLARE_LINKED(name)
 #define JU_NAME_LINKED(name) ju_linked##name,

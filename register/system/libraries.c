@@ -1,3 +1,4 @@
+/* What the loaded modules export and import shows which are unwinders, and whose calls win. */
 #include "register/system/libraries.h"
 
 #include "jitunwind/walk.h"
@@ -40,6 +41,12 @@ static ju_unwinder_abi abi_of_module(const ju_module *module) {
                              FIELD(module, ju_unwinder_abi, backtrace, "_Unwind_Backtrace")};
 }
 
+/* NULL for any other module. */
+static const void *core_of_accelerator(const ju_module *module) {
+    ju_core_query *const *query = ju_module_symbol(module, JU_ACCELERATOR_MARK);
+    return query ? (*query)() : NULL;
+}
+
 static bool add_if_unwinder(void *context, const ju_module *module) {
     ju_unwinder_libraries *libraries = context;
     const char *soname = known_soname(module);
@@ -54,7 +61,7 @@ static bool add_if_unwinder(void *context, const ju_module *module) {
         (ju_unwinder_library){.calls = calls_of_module(module),
                               .abi = abi_of_module(module),
                               .asks_for_fdes = ju_module_import_slot(module, "_Unwind_Find_FDE"),
-                              .is_accelerator = ju_module_symbol(module, JU_ACCELERATOR_MARK)};
+                              .accelerated_core = core_of_accelerator(module)};
     if (!module->is_permanent && ju_place_module(module->start, &library->place))
         library->soname = soname;
     return libraries->count < JU_COUNT(libraries->found);
@@ -93,9 +100,7 @@ static bool weigh_module(void *context, const ju_module *module) {
     }
     if (search->powers)
         return true;
-    ju_core_query *const *query =
-        is_unwinder ? ju_module_symbol(module, JU_ACCELERATOR_MARK) : NULL;
-    if (query && (*query)() == ju_accel_core()) {
+    if (is_unwinder && core_of_accelerator(module) == ju_accel_core()) {
         search->powers = JU_ACCELERATOR_TAKES_FRAMES | JU_ACCELERATOR_UNWINDS;
         JU_STORE(ju_linked_accelerator.start, module->start);
         JU_STORE(ju_linked_accelerator.end, module->end);

@@ -12,9 +12,9 @@ typedef struct ju_unwinder_library {
     ju_unwinder_calls calls; /* zero for nongnu libunwind */
     ju_unwinder_abi abi;
     ju_module_place place;
-    const char *soname; /* a string of ours, or NULL for one that cannot be unloaded */
-    bool asks_for_fdes; /* It calls _Unwind_Find_FDE through the dynamic linker. */
-    bool is_accelerator;
+    const char *soname;           /* a string of ours, or NULL for one that cannot be unloaded */
+    bool asks_for_fdes;           /* It calls _Unwind_Find_FDE through the dynamic linker. */
+    const void *accelerated_core; /* in the accelerator: ju_accel_core of the copy that it uses */
 } ju_unwinder_library;
 
 typedef struct ju_unwinder_libraries {

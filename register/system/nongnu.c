@@ -1,4 +1,5 @@
-/* docs/unwinders.md says why each step here is needed. */
+/* Giving tables to nongnu libunwind, without its headers. docs/unwinders.md lists the quirks that
+ * make each step here needed. */
 #include "register/system/nongnu.h"
 
 #include "arch/host.h"
@@ -82,6 +83,8 @@ bool ju_read_nongnu_module(const ju_module *module, ju_nongnu_library *library) 
             library->add = (void (*)(ju_nongnu_entry *))ju_module_symbol(module, "_U_dyn_register");
             library->cancel =
                 (void (*)(ju_nongnu_entry *))ju_module_symbol(module, "_U_dyn_cancel");
+            library->list =
+                (const uint32_t *(*)(void))ju_module_symbol(module, "_U_dyn_info_list_addr");
             library->describe = (int (*)(void *, uintptr_t, uintptr_t *, void *))describe;
             library->caches[0] = nongnu_cache(module, "_UL", cpus[i]);
             return true;
@@ -208,6 +211,11 @@ void ju_nongnu_remove(ju_nongnu_entry *entry) {
     *(nongnu.retired_count++ ? &nongnu.newest_retired->next_retired : &nongnu.oldest_retired) =
         entry;
     nongnu.newest_retired = entry;
+}
+
+/* The trial in ju_start_nongnu has changed the list of any copy that we know. */
+bool ju_nongnu_was_reloaded(void) {
+    return nongnu.library.list && !nongnu.library.list()[1];
 }
 
 void ju_lose_nongnu(void) {

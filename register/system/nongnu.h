@@ -20,6 +20,7 @@ typedef struct ju_nongnu_library {
     void (*add)(ju_nongnu_entry *entry);
     void (*cancel)(ju_nongnu_entry *entry);
     int (*describe)(void *space, uintptr_t pc, uintptr_t *procedure, void *unused);
+    const uint32_t *(*list)(void); /* It begins with a version and a count of changes. */
     ju_nongnu_cache caches[2];     /* its own, and that of libunwind-<cpu>.so.8 if loaded */
     ju_module_place generic_place; /* of that library, if it can be unloaded */
 } ju_nongnu_library;
@@ -36,6 +37,9 @@ ju_nongnu_entry *ju_nongnu_add(const uint8_t *table, uintptr_t start, uintptr_t 
 
 /* Needs no memory. */
 void ju_nongnu_remove(ju_nongnu_entry *entry);
+
+/* Whether the library at the same address is a fresh copy, with none of our entries. */
+bool ju_nongnu_was_reloaded(void);
 
 /* Forgets the library, which has been unloaded. */
 void ju_lose_nongnu(void);

@@ -1,3 +1,4 @@
+/* The list of system unwinders: who joins it, how each is tried, and when it leaves. */
 #include "register/system/routes.h"
 
 #include "base/error.h"
@@ -12,8 +13,8 @@
 
 #include <string.h>
 
-/* These are weak so that the library does not bring in libgcc_s. They serve a static program, whose
- * unwinder has no symbol table. */
+/* These are weak so that the library does not bring in libgcc_s. They are for a static program,
+ * whose unwinder has no symbol table. */
 __attribute__((weak)) void ju_bound_register_frame(void *table) __asm__("__register_frame");
 __attribute__((weak)) void ju_bound_deregister_frame(void *table) __asm__("__deregister_frame");
 __attribute__((weak)) const void *
@@ -157,7 +158,7 @@ void ju_update_routes(bool may_pin) {
     /* An accelerator that asks another copy's table is a name for the unwinder behind it. */
     for (int is_accelerator = 0; is_accelerator <= 1; is_accelerator++) {
         for (size_t i = 0; i < libraries.count; i++)
-            if (libraries.found[i].is_accelerator == is_accelerator)
+            if ((libraries.found[i].accelerated_core != NULL) == is_accelerator)
                 keep_library(&libraries.found[i]);
         if (!is_accelerator)
             keep_nongnu(&libraries);

@@ -1,3 +1,4 @@
+/* Each trial registers a few FDEs for addresses inside this library, and looks them up. */
 #include "register/system/self_test.h"
 
 #include "arch/host.h"

@@ -304,10 +304,12 @@ void ju_take_back_table(ju_system_table *table, unsigned number) {
         call_with_each_fde(unwinder->calls.remove, table);
     } else {
         ju_begin_outside_call(JU_CALLING_UNWINDER);
-        if (unwinder->calls.add_with_object)
-            unwinder->calls.remove_with_object(table->bytes);
-        else
+        if (!unwinder->calls.add_with_object)
             unwinder->calls.remove(table->bytes);
+        else if (!unwinder->calls.remove_with_object(table->bytes))
+            for (const lent_object *lent = table->objects; lent; lent = lent->next)
+                if (lent->borrower == number)
+                    ju_free_forgotten_array(&unwinder->calls, &lent->object);
         ju_end_outside_call();
         ju_write_off_table(table, number);
     }

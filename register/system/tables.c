@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/writer.h"
 #include "jitinfo/record.h"
+#include "register/system/nongnu.h"
 #include "register/system/table.h"
 
 static struct {
@@ -64,7 +65,8 @@ static void discard_tables(ju_system_table **list) {
 void ju_drop_unloaded_unwinders(void) {
     for (uint64_t unpinned = ju_unwinders.unpinned; JU_UNLIKELY(unpinned);) {
         unsigned number = ju_take_lowest_bit(&unpinned);
-        if (ju_is_still_there(&ju_unwinders.places[number]))
+        if (ju_is_still_there(&ju_unwinders.places[number]) &&
+            !(number == JU_NONGNU_UNWINDER && ju_nongnu_was_reloaded()))
             continue;
         ju_unwinders.unpinned &= ~((uint64_t)1 << number);
         ju_unwinders.recipients &= ~((uint64_t)1 << number);

@@ -28,6 +28,7 @@ typedef struct ju_unwinder_calls {
     /* __register_frame_info and __deregister_frame_info, which allocate less, or NULL. */
     void (*add_with_object)(const void *table, ju_libgcc_object *object);
     void *(*remove_with_object)(const void *table);
+    void (*release)(void *memory); /* free, as the module that handed it over has it, or NULL */
 } ju_unwinder_calls;
 
 typedef struct ju_unwinder {
@@ -56,6 +57,15 @@ extern JU_HIDDEN ju_unwinder_list ju_unwinders;
 static inline bool ju_unwinder_finds(const ju_unwinder_calls *calls, uintptr_t pc) {
     ju_fde_bases bases;
     return calls->find(ju_pointer(pc), &bases) != NULL;
+}
+
+/* A private libgcc 13 or later forgets its tables in a destructor, which dlclose runs before we can
+ * take them back. It loses the sorted array that it may have hung on each one's object. */
+static inline void ju_free_forgotten_array(const ju_unwinder_calls *calls,
+                                           const ju_libgcc_object *object) {
+    enum { ARRAY_WORD = 3, FLAGS_WORD = 4, IS_SORTED = 1 };
+    if (calls->release && ((uintptr_t)object->words[FLAGS_WORD] & IS_SORTED))
+        calls->release(object->words[ARRAY_WORD]);
 }
 
 #endif

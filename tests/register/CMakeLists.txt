@@ -1,3 +1,4 @@
 include(import.cmake)
 include(unwinders.cmake)
 include(trust.cmake)
+include(process.cmake)

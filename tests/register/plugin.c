@@ -26,4 +26,4 @@ __attribute__((destructor)) static void stop(void) {
 }
 
 __attribute__((visibility("default")))
-const plugin_calls plugin = {start, crosses, ju_routes, stop};
+const plugin_calls plugin = {start, crosses, ju_routes, stop, ju_accelerate, ju_error_message};

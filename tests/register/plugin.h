@@ -2,6 +2,8 @@
 #ifndef TESTS_REGISTER_PLUGIN_H
 #define TESTS_REGISTER_PLUGIN_H
 
+#include "jitunwind/status.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -12,6 +14,8 @@ typedef struct plugin_calls {
     bool (*throw_crosses)(void *code);
     unsigned (*routes)(void);
     void (*stop)(void);
+    ju_status (*accelerate)(void);
+    const char *(*error_message)(void);
 } plugin_calls;
 
 #endif

@@ -82,7 +82,7 @@ TEST(two_plugins_each_have_a_copy_of_the_core) {
     assert_int_equal(status, 0);
 }
 
-TEST(a_plugins_private_unwinder_is_served_only_while_it_is_loaded) {
+TEST(a_plugins_private_unwinder_is_given_tables_only_while_it_is_loaded) {
     loaded plain;
     load(&plain, "shared");
     for (int round = 0; round < 3; round++) {
@@ -104,7 +104,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plugin_on_the_shared_core_comes_and_goes),
         cmocka_unit_test(two_plugins_each_have_a_copy_of_the_core),
-        cmocka_unit_test(a_plugins_private_unwinder_is_served_only_while_it_is_loaded),
+        cmocka_unit_test(a_plugins_private_unwinder_is_given_tables_only_while_it_is_loaded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,15 +1,12 @@
 /* fork and exit while other threads are in the library. plugins_test.c has dlclose. */
 #include "jitunwind/walk.h"
 #include "tests/jitinfo/churn.h"
-#include "tests/jitinfo/ranges.h"
+#include "tests/register/child.h"
 #include "tests/register/thrower.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-enum { PATIENCE = 60 /* seconds, after which a child counts as hung */ };
 
 static gen_arena arena;
 static churn *busy_area;
@@ -31,12 +28,6 @@ static void *read_until_stopped(void *area) {
 static void wait_for_a_round(void) {
     for (unsigned seen = rounds_written; rounds_written == seen;)
         usleep(100);
-}
-
-static void assert_exits_cleanly(pid_t child) {
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
 }
 
 static uintptr_t fork_in_a_jit_frame(uintptr_t handle) {
@@ -76,7 +67,7 @@ TEST(a_child_of_a_busy_process_walks_adds_removes_and_returns) {
             (pid_t)gen_run(frame, (uintptr_t)fork_in_a_jit_frame, (uintptr_t)&frame.handle, 0);
         if (!child)
             _exit(!throw_crosses(frame, 0) || ju_deregister(frame.handle));
-        assert_exits_cleanly(child);
+        assert_int_equal(wait_for_child(child), 0);
     }
     stop = true;
     for (size_t i = 0; i < JU_COUNT(threads); i++)
@@ -128,7 +119,7 @@ TEST(main_exits_while_threads_add_and_remove) {
         pid_t child = fork();
         if (!child)
             exit_beside_writers();
-        assert_exits_cleanly(child);
+        assert_int_equal(wait_for_child(child), 0);
     }
 }
 

@@ -3,6 +3,8 @@
 #include "tests/register/thrower.h"
 
 #include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
 
 enum { DEPTH = 3 };
 
@@ -30,6 +32,12 @@ int main(void) {
     gen_deregister(chain, DEPTH);
     arena.used = empty;
     passed &= check(throw_crosses(gen_caller(&arena, "other", 512), 0), "the address is reused");
+    if (!getauxval(AT_BASE)) { /* There is no dynamic linker. */
+        passed &= check(ju_accelerate() == JU_ERR_UNSUPPORTED &&
+                            strstr(ju_error_message(), "dynamic linker"),
+                        "ju_accelerate says why it cannot work");
+        passed &= check(throw_crosses(gen_caller(&arena, "later", 64), 0), "and changes nothing");
+    }
     passed &= check((ju_routes() & ~(unsigned)JU_ROUTE_REUSE_REPAIR) == JU_ROUTE_LIBGCC,
                     "libgcc is the only route");
     return !passed;

@@ -13,8 +13,8 @@ namespace {
 constexpr int thrown = 42;
 thread_local int destructors_run;
 
-struct witness {
-    ~witness() {
+struct counted_on_exit {
+    ~counted_on_exit() {
         destructors_run++;
     }
 };
@@ -26,7 +26,7 @@ struct witness {
 } // namespace
 
 uintptr_t throw_int(uintptr_t unused) {
-    witness between;
+    counted_on_exit between;
     throw_it();
     return unused;
 }

@@ -6,7 +6,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 export CTEST_PARALLEL_LEVEL = $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo deps test-packages test test-all bench fuzz lint exports format clean
+.PHONY: all demo deps test-packages test test-all bench bench-page fuzz lint exports format clean
 .NOTPARALLEL:
 
 all:
@@ -41,11 +41,11 @@ suite-%:
 	cmake --build build/$*
 	ctest --test-dir build/$* --output-on-failure --no-tests=error
 
-bench:
+bench bench-page:
 	@scripts/install-packages.sh build bench
 	@scripts/fetch-deps.sh unwinders
 	cmake --preset native --log-level=WARNING
-	ONLY='$(ONLY)' cmake --build build/native --target bench
+	ONLY='$(ONLY)' cmake --build build/native --target $@
 	cp build/native/bench.json build/bench.json
 
 fuzz:

@@ -1,16 +1,26 @@
-# The target `bench`. Each folder with a cases.py is one group of cases: see README.md.
+# The targets `bench` and `bench-page`.
+# Each folder with a cases.py is one group of cases: see README.md.
 if(NOT JU_NATIVE)
     return()
 endif()
 
 set(JU_BENCH_DIR "${CMAKE_CURRENT_BINARY_DIR}")
 add_custom_target(bench-workers)
-add_custom_target(bench
-    COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/run.py"
-        --build "${PROJECT_BINARY_DIR}" --deps "${JU_DEPS}"
-    USES_TERMINAL VERBATIM)
+set(folders --build "${PROJECT_BINARY_DIR}" --deps "${JU_DEPS}")
+add_custom_target(bench USES_TERMINAL VERBATIM
+    COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/run.py" ${folders})
+add_custom_target(bench-page USES_TERMINAL VERBATIM
+    COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/page.py" ${folders})
 add_dependencies(bench bench-workers)
+add_dependencies(bench-page bench-workers)
 add_dependencies(bench-workers jitunwind-accel)
+
+# One compiler is enough for this, since the workers take a minute to build.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    ju_add_command_test(bench_small_rows_give_right_answers
+        COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/smoke.sh" "${PROJECT_BINARY_DIR}" "${JU_DEPS}")
+    set_tests_properties(bench_small_rows_give_right_answers PROPERTIES RUN_SERIAL ON)
+endif()
 
 # ju_add_bench_worker(<name> SOURCES <file>... [STATIC] [LIBRARIES <library>...])
 # The program bench/bench_<name>, linked with the harness and the shared core.

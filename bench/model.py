@@ -50,9 +50,6 @@ class Case:
     samples: int = 7
     summary: Callable[[list[float]], float] = min
 
-    def target_at(self, size: int) -> float | None:
-        return self.target.get(size) if isinstance(self.target, dict) else self.target
-
 
 def ours(worker: str, measure: str, options: str = "") -> Contender:
     """The shared library, which hands each function to libgcc 16."""

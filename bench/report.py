@@ -29,14 +29,20 @@ def figure(value: float | None, unit: str) -> str:
     return f"{value:,.{decimals}f}{unit}"
 
 
+def cost(value: float | None, unit: str) -> str:
+    for small, large in [("ns", "us"), ("us", "ms")]:
+        if value and value >= 10_000 and unit == small:
+            value, unit = value / 1_000, large
+    return figure(value, " " + unit.replace("us", "µs"))
+
+
 def cells(row: Row) -> list[str]:
-    unit = " " + row["unit"]
     return [
         row["case"],
         f"{row['size']:,}",
-        figure(row["ours_ns"], unit),
+        cost(row["ours_ns"], row["unit"]),
         row["peer"] or "-",
-        figure(row["peer_ns"], unit),
+        cost(row["peer_ns"], row["unit"]),
         figure(ratio(row), "x"),
         f"{row['target']:.3g}x" if row["target"] else "-",
         row["result"],

@@ -32,6 +32,11 @@ class Job:
     size: int
     probes: dict[Contender, Probe]
 
+    @property
+    def target(self) -> float | None:
+        target = self.case.target
+        return target.get(self.size) if isinstance(target, dict) else target
+
 
 @dataclass
 class Outcome:
@@ -105,7 +110,7 @@ def judge(job: Job, outcomes: dict[Probe, Outcome]) -> Row:
     peers.update((one.name, one.value) for one in case.peers if isinstance(one, Limit))
     fastest = min(peers, key=peers.__getitem__, default=None)
     problems = [outcomes[probe].problem for probe in job.probes.values()]
-    target = case.target_at(job.size)
+    target = job.target
 
     if any(isinstance(problem, Failed) for problem in problems):
         result = "FAILED"
@@ -147,14 +152,25 @@ def run(jobs: list[Job]) -> list[Row]:
     return [rows[id(job)] for job in jobs]
 
 
-def main() -> int:
+def run_and_report(jobs: list[Job], build: Path) -> list[Row]:
+    rows = run(jobs)
+    (build / "bench.json").write_text(json.dumps(rows, indent=1) + "\n")
+    print(f"\n{text_table(rows)}\n\n{tally(rows)}")
+    return rows
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--build", type=Path, default="build/native", help="CMake's build folder")
     parser.add_argument("--deps", type=Path, default=os.environ.get("JU_DEPS", ".deps"))
-    arguments = parser.parse_args()
+    return parser
 
+
+def main() -> int:
+    parser = argument_parser(__doc__)
+    arguments = parser.parse_args()
     jobs = select_jobs(arguments.build.resolve(), arguments.deps.resolve())
     if not jobs:
         parser.error("no case matches ONLY and SIZES")
@@ -164,9 +180,7 @@ def main() -> int:
                 print(f"# {job.case.name}: {one.name}\n{command} {name}")
         return 0
 
-    rows = run(jobs)
-    (arguments.build / "bench.json").write_text(json.dumps(rows, indent=1) + "\n")
-    print(f"\n{text_table(rows)}\n\n{tally(rows)}")
+    rows = run_and_report(jobs, arguments.build)
     return any(row["result"] == "FAILED" for row in rows)
 
 

@@ -76,7 +76,7 @@ CASES = [
     Case("lookup/miss/accel", through("accel", "miss"), [system("miss")]),
     Case(
         "lookup/native/accel",
-        through("accel", "native"),
+        replace(through("accel", "native"), fast_search=True),
         [replace(system("native"), fast_search=True)],
     ),
     *(

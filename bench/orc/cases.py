@@ -34,7 +34,7 @@ def case(name: str, measure: str, route: str, version: int) -> Case:
     return Case(
         f"orc/libgcc{version}/{route}/{name}",
         UNWINDERS[version](us),
-        [UNWINDERS[version](plain)],
+        [UNWINDERS[version](replace(plain, fast_search=True))],
         sizes=(10_000,),
         unit="B" if name == "memory" else "ns",
         samples=3,

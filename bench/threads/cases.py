@@ -6,7 +6,7 @@ CASES = [
     Case(
         f"threads/{measure}",
         ours("threads", measure),
-        [Contender(peer, "threads", measure, "with=backtrace")],
+        [Contender(peer, "threads", measure, "with=backtrace", fast_search=True)],
         sizes=(10, 100, 1_000),
     )
     for measure, peer in [("suspend", "backtrace(3) in a handler"), ("snapshot", "backtrace(3)")]

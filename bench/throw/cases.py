@@ -55,13 +55,15 @@ def cxx_cases(libgcc_version: int) -> list[Case]:
 
     bare = libgcc_unwinding("throw", "throw", "by=cxx frames=jit")
     bearable = ALL_SIZES[1:4] if libgcc_version == 12 else FEW_AND_MANY
+    shared = replace(through("jit"), accelerator=False, fast_search=True)
     pad = "finally=pad"
     return [
         case("jit", through("plain"), nothing_registered(), FEW_AND_MANY),
         case("native", through("native"), nothing_registered(), FEW_AND_MANY),
         case("finally", through("plain", pad), nothing_registered(pad), FEW),
         case("accel", through("jit"), bare, bearable),
-        case("shared", replace(through("jit"), accelerator=False), bare, bearable),
+        case("preloaded", through("jit", "with=bare"), bare, bearable),
+        case("shared", shared, bare, bearable),
     ]
 
 
@@ -112,7 +114,7 @@ CASES = [
     *(
         Case(
             f"throw/{name}/{depth}{suffix}",
-            us("throw", "throw", f"depth={depth} {options}"),
+            replace(us("throw", "throw", f"depth={depth} {options}"), fast_search=True),
             [libgcc_unwinding("throw", "throw", f"depth={depth} {options}")],
             target=None if suffix and "native" in name else 10,
             sizes=FEW,

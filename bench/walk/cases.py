@@ -18,7 +18,15 @@ def backtrace(name: str, us: Contender, sizes: tuple[int, ...] = FEW) -> Case:
     return Case(f"walk/backtrace/{name}", us, [nongnu(us.measure, us.options)], target, sizes)
 
 
+def drawn_from(count: int) -> Case:
+    options = f"frames=native pool={count} how=backtrace"
+    glibc = replace(libgcc_unwinding("walk", "varied", options), name="backtrace on libgcc 16")
+    us = accelerated("walk", "varied", options)
+    return Case(f"walk/functions/{count}", us, [glibc, nongnu("varied", options)], sizes=(0,))
+
+
 CASES = [
+    *(drawn_from(count) for count in (4, 16, 64, 256, 1024)),
     *(
         backtrace(f"{frames}/{measure}", accelerated("walk", measure, f"frames={frames}"), sizes)
         for frames, sizes in [("jit", FEW_AND_MANY), ("native", FEW), ("mixed", FEW)]

@@ -2,6 +2,7 @@
 //
 //     frames=  jit, native or mixed
 //     depth=N  of them; a walk also crosses the two native frames that make it
+//     pool=N   uses only so many functions of each kind
 //
 // The functions of harness/population.h are registered besides.
 #include "bench/walk/walker.h"
@@ -79,12 +80,14 @@ uintptr_t visit(const hop *end) {
 void lay_paths() {
     const hop *native = native_pool(std::make_integer_sequence<unsigned, pool_size>());
     const hop *jit = jit_pool();
+    size_t used = bench_number("pool", pool_size);
+    BENCH_CHECK(used && used <= pool_size);
     bool mixed = bench_option_is("frames", "mixed");
     const hop *only = bench_option_is("frames", "native") ? native : jit;
     paths = static_cast<hop *>(bench_allocate(path_count * (depth + 1), sizeof(hop)));
     for (size_t i = 0; i < path_count * (depth + 1); i++) {
         const hop *pool = mixed && gen_random_one_in(&seed, 2) ? native : only;
-        paths[i] = i % (depth + 1) == depth ? hop{visit} : pool[gen_random_below(&seed, pool_size)];
+        paths[i] = i % (depth + 1) == depth ? hop{visit} : pool[gen_random_below(&seed, used)];
     }
 }
 

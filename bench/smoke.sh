@@ -1,0 +1,12 @@
+#!/bin/sh
+# Builds the workers and takes one sample of each small row. Workers check their own answers, and
+# no time is judged.
+# usage: smoke.sh BUILD DEPS
+set -eu
+
+if [ -z "${JU_TEST_ALL:-}" ]; then
+    echo "Only make test-all builds and runs the benchmarks."
+    exit 77
+fi
+cmake --build "$1" --target bench-workers
+SAMPLES=1 SIZES=0,1,10,1000 exec python3 -B "$(dirname "$0")/run.py" --build "$1" --deps "$2"

@@ -5,6 +5,7 @@
 #include "throw/native.h"
 #include "throw/system_trace.h"
 
+int backtrace(void **pcs, int max);
 int unw_backtrace(void **pcs, int max);
 
 JU_ASM_TARGET _Unwind_Reason_Code ju_trace_from(_Unwind_Trace_Fn visit, void *argument,
@@ -78,22 +79,10 @@ static _Unwind_Reason_Code store_pc(struct _Unwind_Context *context, void *argum
     return pc && array->count < array->max ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-int ju_libc_backtrace_from(void **pcs, int max, const ju_registers *caller) {
-    ju_status reason;
-    pc_array array = {pcs, 0, max > 0 ? (size_t)max : 0};
-    array.count = ju_accel_backtrace(pcs, array.max, caller, &reason);
-    if (JU_UNLIKELY(reason > JU_END) &&
-        real_unwinder_knows((uintptr_t)pcs[array.count - 1] - 1, reason))
-        trace_by_real_unwinder(store_pc, &array, caller, array.count);
-    return (int)array.count;
-}
-
-/* nongnu libunwind has frames of its own, and follows frame pointers where it has no rules. */
-int ju_nongnu_backtrace_from(void **pcs, int max, const ju_registers *caller) {
-    ju_status reason;
-    int count = (int)ju_accel_backtrace(pcs, max > 0 ? (size_t)max : 0, caller, &reason);
-    __typeof__(unw_backtrace) *real =
-        JU_LIKELY(reason <= JU_END) ? NULL : JU_REAL_IN("libunwind", unw_backtrace, JU_IF_LOADED);
+/* For a real function that follows frame pointers where it has no rules. Its own frames and ours
+ * are left out. `count` is the length of our backtrace. */
+static int longer_backtrace(__typeof__(backtrace) *real, void **pcs, int max, int count,
+                            const ju_registers *caller) {
     if (!real)
         return count;
     int real_count = real(pcs, max);
@@ -101,7 +90,31 @@ int ju_nongnu_backtrace_from(void **pcs, int max, const ju_registers *caller) {
     while (first < real_count && pcs[first] != ju_pointer(caller->pc))
         first++;
     if (real_count - first <= count)
-        return (int)ju_accel_backtrace(pcs, (size_t)max, caller, &reason);
+        return (int)ju_accel_backtrace(pcs, (size_t)max, caller, &(ju_status){JU_OK});
     memmove((void *)pcs, (const void *)(pcs + first), (size_t)(real_count - first) * sizeof *pcs);
     return real_count - first;
+}
+
+/* glibc follows frame pointers on i386 alone. */
+int ju_libc_backtrace_from(void **pcs, int max, const ju_registers *caller) {
+    ju_status reason;
+    pc_array array = {pcs, 0, max > 0 ? (size_t)max : 0};
+    array.count = ju_accel_backtrace(pcs, array.max, caller, &reason);
+    if (JU_LIKELY(reason <= JU_END))
+        return (int)array.count;
+    if (ju_host_arch() == JU_ARCH_I386)
+        return longer_backtrace(JU_REAL_IN("libc.so", backtrace, JU_IF_LOADED), pcs, max,
+                                (int)array.count, caller);
+    if (real_unwinder_knows((uintptr_t)pcs[array.count - 1] - 1, reason))
+        trace_by_real_unwinder(store_pc, &array, caller, array.count);
+    return (int)array.count;
+}
+
+int ju_nongnu_backtrace_from(void **pcs, int max, const ju_registers *caller) {
+    ju_status reason;
+    int count = (int)ju_accel_backtrace(pcs, max > 0 ? (size_t)max : 0, caller, &reason);
+    if (JU_LIKELY(reason <= JU_END))
+        return count;
+    return longer_backtrace(JU_REAL_IN("libunwind", unw_backtrace, JU_IF_LOADED), pcs, max, count,
+                            caller);
 }

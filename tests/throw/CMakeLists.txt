@@ -1,7 +1,8 @@
-add_library(ju_throw_harness STATIC
-    cxx_frames.cpp events.c harness.c
+add_library(ju_throw_assembler STATIC assembler.c events.c)
+target_link_libraries(ju_throw_assembler PUBLIC ju_test_support ju_cmocka)
+add_library(ju_throw_harness STATIC cxx_frames.cpp harness.c
     program_code.c program_model.c program_parse.c program_random.c)
-target_link_libraries(ju_throw_harness PUBLIC ju_test_support ju_cmocka)
+target_link_libraries(ju_throw_harness PUBLIC ju_throw_assembler)
 
 foreach(name handlers native_frames personality)
     ju_add_test(throw_${name} SOURCES ${name}.c LIBRARIES ju_throw_harness ACCEL)
@@ -36,6 +37,8 @@ if(JU_NATIVE)
             "LD_PRELOAD=${NONGNU_LIBUNWIND}")
     endforeach()
 endif()
+
+include(runtimes.cmake)
 
 # The same under a model of x86-64's shadow stack.
 if(JU_NATIVE AND JU_HAS_CF_PROTECTION AND CMAKE_SIZEOF_VOID_P EQUAL 8)

@@ -2,6 +2,7 @@
 #include "tests/throw/events.h"
 
 #include <exception>
+#include <ostream>
 #include <typeinfo>
 
 namespace {
@@ -21,6 +22,10 @@ struct Carrier {
 };
 
 struct NeverThrown {};
+
+struct Base {
+    int member = 0;
+};
 
 struct Cleanup {
     void_function *run;
@@ -64,6 +69,29 @@ void *cxx_adopt_int(void *, const ju_exception *) {
 
 const void *cxx_int_type() {
     return &typeid(int);
+}
+
+void cxx_throw_derived() {
+    struct Derived : std::exception, Base {};
+    throw Derived();
+}
+
+const void *cxx_base_type() {
+    return &typeid(Base);
+}
+
+bool cxx_stream_goes_bad(void_function *body) {
+    struct Buffer : std::streambuf {
+        void_function *run = nullptr;
+
+        int overflow(int character) override {
+            run();
+            return character;
+        }
+    } buffer;
+    buffer.run = body;
+    std::ostream stream(&buffer);
+    return (stream << "text").bad();
 }
 
 bool cxx_is_idle() {

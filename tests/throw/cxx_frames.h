@@ -19,6 +19,13 @@ void cxx_throw_int(uintptr_t value);
 void *cxx_adopt_int(void *context, const ju_exception *exception);
 const void *cxx_int_type(void);
 
+/* Throws a class derived from that type, which is not its first base. */
+void cxx_throw_derived(void);
+const void *cxx_base_type(void);
+
+/* Whether a std::ostream whose buffer calls `body` is bad afterwards. */
+bool cxx_stream_goes_bad(void_function *body);
+
 /* Whether every exception has been destroyed, and none is in flight or being handled. */
 bool cxx_is_idle(void);
 

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unwind.h>
 
 static const program_options foreign = {.path = BY_DISPATCHER};
 
@@ -65,6 +66,25 @@ TEST(catch_all_inside_an_active_handler_gets_a_raised_exception) {
                      "c++1 ... a b c");
 }
 
+TEST(catch_all_inside_an_active_handler_needs_no_raise) {
+    check_program(foreign, "cxx_catch_all { throw 1 } { cxx_catch_all { throw 2 } { a } b } c",
+                  "... ... a b c");
+    check_program(foreign,
+                  "cxx_catch_all { throw 1 } { try { try { cxx_rethrow { throw 4 } } "
+                  "finally { a } } catch 2 { b } } c",
+                  "... ... a caught4 b c");
+}
+
+static void throw_seven(void) {
+    ju_throw(NULL, (void *)7, NULL);
+}
+
+/* libstdc++'s streams rethrow an abi::__forced_unwind, and swallow anything else. */
+TEST(a_throw_is_not_taken_for_a_forced_unwind) {
+    assert_true(cxx_stream_goes_bad(throw_seven));
+    assert_true(cxx_is_idle());
+}
+
 TEST(only_a_cxx_catch_makes_the_runtime_raise) {
     program_options options = {.runtime.raise = counting_raise};
     raised = 0;
@@ -97,6 +117,41 @@ static uintptr_t sort_badly(void) {
 
 TEST(libc_frames_are_crossed) {
     assert_int_equal(gen_run(write_catcher(NULL, NULL), (uintptr_t)sort_badly, 0, 0), 7);
+}
+
+/* ---- Frames with a personality routine of their own ---- */
+
+static gen_function own_frame;
+static uintptr_t deepest_offer, shallowest_offer;
+static size_t offers;
+
+static _Unwind_Reason_Code note_offer(int version, _Unwind_Action actions,
+                                      _Unwind_Exception_Class class,
+                                      struct _Unwind_Exception *exception,
+                                      struct _Unwind_Context *context) {
+    (void)version, (void)actions, (void)class, (void)exception, (void)context;
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    deepest_offer = offers && deepest_offer < here ? deepest_offer : here;
+    shallowest_offer = offers && shallowest_offer > here ? shallowest_offer : here;
+    offers++;
+    return _URC_CONTINUE_UNWIND;
+}
+
+static uintptr_t descend_own_frames(uintptr_t left) {
+    if (!left)
+        throw_seven();
+    return gen_run(own_frame, (uintptr_t)descend_own_frames, left - 1, 0);
+}
+
+TEST(frames_with_their_own_routine_take_no_stack_each) {
+    enum { FRAMES = 200 };
+    gen_write_caller(assembler, (gen_frame){0});
+    ju_set_personality(assembler->builder, (uintptr_t)note_offer, 0);
+    own_frame = finish("own_frame");
+    assert_int_equal(gen_run(write_catcher(NULL, NULL), (uintptr_t)descend_own_frames, FRAMES, 0),
+                     7);
+    assert_int_equal(offers, FRAMES);
+    assert_in_range(shallowest_offer - deepest_offer, 0, 4096);
 }
 
 /* ---- Many exceptions in native frames at once ---- */
@@ -157,6 +212,9 @@ int main(void) {
         cmocka_unit_test(native_handlers_see_the_transition_chain_cut_back),
         cmocka_unit_test(libc_frames_are_crossed),
         cmocka_unit_test(threads_keep_hundreds_of_exceptions_in_flight),
+        cmocka_unit_test(catch_all_inside_an_active_handler_needs_no_raise),
+        cmocka_unit_test(a_throw_is_not_taken_for_a_forced_unwind),
+        cmocka_unit_test(frames_with_their_own_routine_take_no_stack_each),
     };
     return cmocka_run_group_tests(tests, open_assembler, close_assembler);
 }

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static void note_idle(uintptr_t number) {
@@ -48,6 +49,18 @@ TEST(without_a_callback_a_catch_takes_its_type_info) {
     gen_function wrong = write_catcher(&runtime, cxx_carrier_type());
     assert_int_equal(gen_run(outer, (uintptr_t)call_catcher_with_int, (uintptr_t)&right, 0), 1042);
     assert_int_equal(gen_run(outer, (uintptr_t)call_catcher_with_int, (uintptr_t)&wrong, 0), 42);
+    assert_true(cxx_is_idle());
+}
+
+static uintptr_t call_catcher_with_derived(const gen_function *catcher) {
+    return gen_run(*catcher, (uintptr_t)cxx_throw_derived, 0, 0) + 1000;
+}
+
+TEST(without_a_callback_a_catch_takes_a_derived_class) {
+    gen_function base = write_catcher(NULL, cxx_base_type());
+    assert_int_equal(gen_run(write_catcher(NULL, NULL), (uintptr_t)call_catcher_with_derived,
+                             (uintptr_t)&base, 0),
+                     1000);
     assert_true(cxx_is_idle());
 }
 
@@ -111,6 +124,100 @@ TEST(a_filter_runs_once_however_many_exceptions_are_pending) {
     throw_deeper(PENDING);
     assert_int_equal(filter_runs, PENDING);
     assert_true(cxx_is_idle());
+}
+
+TEST(a_pad_without_an_end_destroys_the_exception_that_it_replaces) {
+    gen *g = assembler;
+    gen_prologue(g, (gen_frame){.size = GEN_PAD_SLOTS * sizeof(uint64_t)});
+    gen_call1(g, gen_pointer(cxx_throw), gen_const(1));
+    size_t end = g->size;
+    gen_trap(g);
+    size_t pad = gen_handler_entry(g);
+    gen_call1(g, gen_pointer(cxx_throw), gen_const(2));
+    gen_end_pad(g, 0);
+    gen_add_pad(g, JU_CLAUSE_FINALLY, 0, end, pad, 0, 0);
+    gen_function replacer = finish("replacer");
+    static const ju_runtime runtime = {.unwrap = cxx_unwrap};
+    assert_int_equal(gen_run(write_catcher(&runtime, NULL), (uintptr_t)replacer.code, 0, 0), 2);
+    assert_true(cxx_is_idle());
+}
+
+static gen_function catcher_in_filter;
+
+static void throw_and_catch(uintptr_t object) {
+    note("inner%zu", (size_t)gen_run(catcher_in_filter, (uintptr_t)cxx_throw, object, 0));
+}
+
+/* Runtimes throw one preallocated object for a null reference, or when memory runs out. */
+TEST(a_filter_can_throw_and_catch_the_object_that_it_is_asked_about) {
+    static const ju_runtime runtime = {.unwrap = cxx_unwrap};
+    catcher_in_filter = write_catcher(&runtime, NULL);
+    check_program(
+        (program_options){.runtime.raise = cxx_raise, .hook = throw_and_catch},
+        "try { cxx_miss { try { throw 3 } filter 2 { } { no } } } filter 3 { hook 3 } { a }",
+        "filter3 filter3 inner3 caught3 a");
+}
+
+/* A stub that switches stacks has such rules. This one's CFA is just 32 bytes too low. */
+TEST(a_frame_is_entered_with_its_sp_rather_than_its_callees_cfa) {
+    if (ju_host_arch() != JU_ARCH_X86_64) {
+        print_message("the stub is x86-64 code\n");
+        skip();
+    }
+    gen *g = assembler;
+    uint64_t target = (uintptr_t)cxx_throw;
+    gen_bytes(g, "\x48\x83\xec\x38", 4); /* sub rsp, 56 */
+    ju_cfi_def_cfa(g->builder, g->size, JU_X64_RSP, 32);
+    ju_cfi_rule(g->builder, g->size, JU_X64_RIP, JU_RULE_OFFSET, 24);
+    ju_cfi_rule(g->builder, g->size, JU_X64_RSP, JU_RULE_VAL_OFFSET, 32);
+    gen_bytes(g, "\x48\xb8", 2); /* mov rax, target */
+    gen_bytes(g, &target, sizeof target);
+    gen_bytes(g, "\xff\xd0\x0f\x0b", 4); /* call rax; ud2 */
+    program_options options = {.hook = (void (*)(uintptr_t))(uintptr_t)finish("stub").code};
+    check_program(options, "try { try { hook 1 } finally { b } } filter 1 { a } { c }",
+                  "filter1 a b caught1 c");
+}
+
+/* ---- A search is linear: the first filter makes a frame near the throw unreadable, and the last
+ * restores it, so that a walk from the throw to any filter between them would fault. ---- */
+
+enum { THROW_FROM_AFAR, PROTECT_FRAME, RESTORE_FRAME };
+
+static char *distant_frame;
+
+static __attribute__((noinline)) void call_a_page_away(void (*callee)(void)) {
+    char *volatile room = __builtin_alloca(2 * (size_t)getpagesize());
+    callee();
+    room[0] = 0;
+}
+
+static void throw_one(void) {
+    cxx_throw((void *)1);
+}
+
+static void throw_under_a_record(void) {
+    ju_transition record;
+    distant_frame = __builtin_frame_address(0);
+    ju_push_transition(ju_current_thread(), &record, JU_TRANSITION_NATIVE_CALL, 0);
+    call_a_page_away(throw_one);
+    ju_pop_transition(ju_current_thread(), &record);
+}
+
+static void throw_or_protect(uintptr_t action) {
+    size_t page = (size_t)getpagesize();
+    if (action == THROW_FROM_AFAR)
+        call_a_page_away(throw_under_a_record);
+    else
+        assert_int_equal(mprotect(distant_frame - (uintptr_t)distant_frame % page, page,
+                                  action == PROTECT_FRAME ? PROT_NONE : PROT_READ | PROT_WRITE),
+                         0);
+}
+
+TEST(filters_under_transition_records_do_not_each_walk_from_the_throw) {
+    check_program((program_options){.hook = throw_or_protect},
+                  "try { transition { try { transition { try { hook 0 } filter 2 { hook 1 } { no } "
+                  "} } filter 2 { } { no } } } filter 1 { hook 2 } { a }",
+                  "filter1 filter1 filter1 caught1 a");
 }
 
 /* ---- Forced unwinds ---- */
@@ -184,6 +291,11 @@ int main(void) {
         cmocka_unit_test(a_filter_runs_once_however_many_exceptions_are_pending),
         cmocka_unit_test(pthread_exit_runs_only_cleanups),
         cmocka_unit_test(cancellation_runs_only_cleanups),
+        cmocka_unit_test(without_a_callback_a_catch_takes_a_derived_class),
+        cmocka_unit_test(a_pad_without_an_end_destroys_the_exception_that_it_replaces),
+        cmocka_unit_test(a_filter_can_throw_and_catch_the_object_that_it_is_asked_about),
+        cmocka_unit_test(a_frame_is_entered_with_its_sp_rather_than_its_callees_cfa),
+        cmocka_unit_test(filters_under_transition_records_do_not_each_walk_from_the_throw),
     };
     return cmocka_run_group_tests(tests, open_assembler, close_assembler);
 }

@@ -55,7 +55,7 @@ typedef struct ju_runtime {
     void *context;
 
     /* Whether a catch of `type`, which is not NULL, takes the exception. Without this callback it
-     * does if `type` is the exception's cxx_type. */
+     * does if `type` is a std::type_info that C++ would catch the exception as. */
     bool (*matches)(void *context, const void *type, const ju_exception *exception);
 
     /* A JIT catch is about to take a native exception, which is std::current_exception() now and is

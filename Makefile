@@ -19,7 +19,7 @@ demo: all
 
 deps:
 	@scripts/install-packages.sh build test test-all
-	@scripts/fetch-deps.sh unwinders debuggers cross
+	@scripts/fetch-deps.sh unwinders debuggers suites cross
 
 test-packages:
 	@scripts/install-packages.sh build test

@@ -1,11 +1,12 @@
 #!/bin/sh
 # Unpacks what the tests and benchmarks need but cannot install beside the system's own packages.
-# usage: fetch-deps.sh unwinders|debuggers|cross...
+# usage: fetch-deps.sh unwinders|debuggers|suites|cross...
 #
 # $JU_DEPS (default .deps) then holds:
 #   gcc-{13,14,15,16}/lib      libgcc_s and libstdc++ from conda-forge
 #   static-libgcc-{13,14,15,16}  libgcc_eh.a of the same versions
 #   gdb-{15,18}/bin/gdb        other versions of gdb, from conda-forge
+#   gcc-testsuite              GCC's tests of exceptions, from Debian's gcc-12-source
 #   llvm-libunwind/{lib,include}
 #   <triple>/{lib,include}     cmocka for each cross target, and libffi for AArch64
 #   infer-aarch64/usr          Zydis, three code generators, and code from clang and rustc
@@ -113,6 +114,14 @@ static_trampolines() {
         make install)
 }
 
+gcc_exception_tests() {
+    start_private_apt
+    private_apt download gcc-12-source
+    dpkg-deb -x gcc-12-source_*.deb gcc
+    tar -xf gcc/usr/src/gcc-12/gcc-12*.tar.xz -C "$out" --strip-components=3 --wildcards \
+        '*/testsuite/g++.dg/eh' '*/testsuite/g++.old-deja/g++.eh' '*/testsuite/gcc.dg/cleanup-*'
+}
+
 for group in "$@"; do
     case $group in
     unwinders)
@@ -137,6 +146,9 @@ for group in "$@"; do
         fetch gdb-15 conda_gdb gdb=15.1
         fetch gdb-18 conda_gdb gdb=18
         ;;
+    suites)
+        fetch gcc-testsuite gcc_exception_tests
+        ;;
     cross)
         fetch aarch64-linux-gnu cross_libraries aarch64
         fetch i686-linux-gnu cross_libraries i686
@@ -148,7 +160,7 @@ for group in "$@"; do
         fetch libffi-aarch64 static_trampolines aarch64
         ;;
     *)
-        echo "usage: $0 unwinders|debuggers|cross..." >&2
+        echo "usage: $0 unwinders|debuggers|suites|cross..." >&2
         exit 2
         ;;
     esac

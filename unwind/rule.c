@@ -14,9 +14,9 @@ static bool reduce_saves(const ju_cpu *cpu, const ju_row *row, ju_step_rule *rul
     ju_set_remove(&specified, cpu->return_column);
     for (ju_reg reg; ju_set_take(&specified, &reg);) {
         int32_t offset = row->operand[reg];
+        uint8_t kind = row->kind[reg];
         bool preserved = ju_set_has(&cpu->callee_saved, reg);
-        if (row->kind[reg] == (preserved ? JU_RULE_SAME_VALUE : JU_RULE_UNDEFINED) &&
-            reg != cpu->sp)
+        if (kind == (preserved ? JU_RULE_SAME_VALUE : JU_RULE_UNDEFINED) && reg != cpu->sp)
             continue;
         if (!is_plain_save(cpu, row, reg) || rule->save_count == JU_MOST_SAVES ||
             offset == rule->return_offset)

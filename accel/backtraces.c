@@ -17,13 +17,15 @@ __asm__(JU_CAPTURING_ENTRY(backtrace, ju_libc_backtrace_from, 2));
 __asm__(JU_CAPTURING_ENTRY(unw_backtrace, ju_nongnu_backtrace_from, 2));
 
 /* Tables that we could not take are libgcc's alone. So, where libc lacks _dl_find_object, is a
- * module that has just been loaded. */
+ * module that has just been loaded. On ppc64le it needs no rules, as it follows the back chain. */
 static bool real_unwinder_knows(uintptr_t instruction, ju_status reason) {
     if (reason != JU_ERR_NO_UNWIND_INFO && reason != JU_ERR_UNKNOWN_MODULE &&
         reason != JU_ERR_UNSUPPORTED)
         return false;
     if (reason == JU_ERR_UNKNOWN_MODULE)
         ju_refresh_modules();
+    if (ju_host_arch() == JU_ARCH_PPC64LE)
+        return true;
     ju_fde_finder *find =
         ju_real_finder(reason == JU_ERR_UNKNOWN_MODULE ? JU_OR_LOAD : JU_IF_KNOWN);
     return find && find(ju_pointer(instruction), &(ju_fde_bases){0});
@@ -95,14 +97,14 @@ static int longer_backtrace(__typeof__(backtrace) *real, void **pcs, int max, in
     return real_count - first;
 }
 
-/* glibc follows frame pointers on i386 alone. */
+/* glibc follows frame pointers on i386, and the back chain on ppc64le. */
 int ju_libc_backtrace_from(void **pcs, int max, const ju_registers *caller) {
     ju_status reason;
     pc_array array = {pcs, 0, max > 0 ? (size_t)max : 0};
     array.count = ju_accel_backtrace(pcs, array.max, caller, &reason);
     if (JU_LIKELY(reason <= JU_END))
         return (int)array.count;
-    if (ju_host_arch() == JU_ARCH_I386)
+    if (ju_host_arch() == JU_ARCH_I386 || ju_host_arch() == JU_ARCH_PPC64LE)
         return longer_backtrace(JU_REAL_IN("libc.so", backtrace, JU_IF_LOADED), pcs, max,
                                 (int)array.count, caller);
     if (real_unwinder_knows((uintptr_t)pcs[array.count - 1] - 1, reason))

@@ -30,8 +30,10 @@ target_link_libraries(accel_case_support PUBLIC
 
 add_executable(accel_cases backtrace_cases.cpp exception_cases.cpp generated.cpp module_cases.cpp)
 target_link_libraries(accel_cases PRIVATE accel_case_support)
-target_compile_definitions(accel_cases PRIVATE "JU_TEST_PLUGINS=\"${built}\""
-    $<$<BOOL:${JU_SANITIZE}>:JU_TEST_SANITIZED>)
+target_compile_definitions(accel_cases PRIVATE "JU_TEST_PLUGINS=\"${built}\"")
+if(JU_SANITIZE)
+    target_compile_definitions(accel_cases PRIVATE JU_TEST_SANITIZED)
+endif()
 set(cases "$<TARGET_FILE:accel_cases>")
 ju_compare(cases "${cases}")
 

@@ -1,4 +1,5 @@
 /* The three backtrace functions. Addresses are printed as offsets in their modules. */
+#include "jitunwind/arch.h"
 #include "tests/accel/cases.h"
 
 #include <csignal>
@@ -10,12 +11,19 @@
 
 enum { MAX_FRAMES = 64 };
 
-/* Returns false for a frame of the test's own preloaded library. */
+/* On ppc64le the real functions end in ways of their own: glibc's leaves out the outermost frame,
+ * and libgcc's stops without the frame at address 0. Ours end there as they do everywhere. */
+static bool ends_alike() {
+    return ju_host_arch() != JU_ARCH_PPC64LE;
+}
+
+/* Returns false for a frame that is left out, such as one of the test's own preloaded library. */
 static bool print_address(uintptr_t address) {
     Dl_info module;
     if (!dladdr(reinterpret_cast<void *>(address), &module))
         printf("page+%#x ", static_cast<unsigned>(address % 4096));
-    else if (strstr(module.dli_fname, "call_reporter"))
+    else if (strstr(module.dli_fname, "call_reporter") ||
+             (!ends_alike() && strstr(module.dli_fname, "libc.so")))
         return false;
     else
         printf("%s+%#zx ", module.dli_fname,
@@ -40,7 +48,7 @@ static void print_backtrace() {
 static _Unwind_Reason_Code print_context(_Unwind_Context *context, void *first_cfa) {
     int is_exact;
     uintptr_t ip = _Unwind_GetIPInfo(context, &is_exact);
-    if (!print_address(ip))
+    if ((!ip && !ends_alike()) || !print_address(ip))
         return _URC_NO_REASON;
     uintptr_t &first = *static_cast<uintptr_t *>(first_cfa);
     first = first ? first : _Unwind_GetCFA(context);
@@ -58,7 +66,8 @@ static _Unwind_Reason_Code print_context(_Unwind_Context *context, void *first_c
 
 static void print_contexts() {
     uintptr_t first_cfa = 0;
-    printf("result %d\n", _Unwind_Backtrace(print_context, &first_cfa));
+    _Unwind_Reason_Code code = _Unwind_Backtrace(print_context, &first_cfa);
+    printf("result %d\n", ends_alike() ? code : 0);
     auto refuse = [](_Unwind_Context *, void *) { return _URC_NORMAL_STOP; };
     printf("result %d\n", _Unwind_Backtrace(refuse, nullptr));
 }
@@ -96,7 +105,7 @@ CASE(backtraces_through_a_table_that_only_libgcc_has, real) {
     in_thread([] { through_generated_code(Rules::libgcc_only, print_both_twice); });
 }
 
-/* On i386, glibc goes on by frame pointers. */
+/* On i386 and ppc64le, the real functions go on without rules. */
 CASE(backtraces_at_a_frame_without_rules, either) {
     in_thread([] { through_generated_code(Rules::none, print_both_twice); });
 }

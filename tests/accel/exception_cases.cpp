@@ -1,4 +1,5 @@
 /* C++ exceptions, in all the places that programs throw them. */
+#include "jitunwind/arch.h"
 #include "tests/accel/cases.h"
 
 #include <csetjmp>
@@ -30,9 +31,10 @@ CASE(uncaught_terminates_with_the_stack_intact, ours) {
     throw_past_destructors();
 }
 
-CASE(uncaught_in_a_thread, ours) {
-    in_thread(throw_past_destructors);
-}
+/* On riscv64, the libc function that starts a thread has no rules. */
+static const bool uncaught_in_a_thread_is_listed =
+    list_case("uncaught_in_a_thread", ju_host_arch() == JU_ARCH_RISCV64 ? "either" : "ours",
+              [] { in_thread(throw_past_destructors); });
 
 CASE(noexcept_terminates, ours) {
     catching_int([] {

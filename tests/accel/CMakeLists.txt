@@ -7,11 +7,15 @@ add_library(accel_call_reporter MODULE call_reporter.c)
 target_link_libraries(accel_call_reporter PRIVATE ${CMAKE_DL_LIBS})
 
 # gcc's AddressSanitizer is a shared library, which insists on being the first.
-set(sanitizer)
-if(JU_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+set(asan_first)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
     execute_process(COMMAND "${CMAKE_C_COMPILER}" -print-file-name=libasan.so
         OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
-    set(sanitizer "--before=${runtime}")
+    set(asan_first "--before=${runtime}")
+endif()
+set(sanitizer)
+if(JU_SANITIZE MATCHES address)
+    set(sanitizer ${asan_first})
 endif()
 
 # ju_compare(<name> <program> [OPTIONS <of compare.py>...] [NEEDS ...] [ENVIRONMENT ...])
@@ -28,11 +32,15 @@ add_library(accel_case_support OBJECT cases.cpp)
 target_link_libraries(accel_case_support PUBLIC
     ju_test_support jitunwind::jitunwind ${JU_SYSTEM_LIBRARIES})
 
-add_executable(accel_cases backtrace_cases.cpp exception_cases.cpp generated.cpp module_cases.cpp)
+add_executable(accel_cases
+    backtrace_cases.cpp exception_cases.cpp fibre_cases.cpp generated.cpp module_cases.cpp)
 target_link_libraries(accel_cases PRIVATE accel_case_support)
 target_compile_definitions(accel_cases PRIVATE "JU_TEST_PLUGINS=\"${built}\"")
 if(JU_SANITIZE)
     target_compile_definitions(accel_cases PRIVATE JU_TEST_SANITIZED)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_sources(accel_cases PRIVATE fault_cases.cpp)
+    set_source_files_properties(fault_cases.cpp PROPERTIES COMPILE_OPTIONS -fnon-call-exceptions)
 endif()
 set(cases "$<TARGET_FILE:accel_cases>")
 ju_compare(cases "${cases}")
@@ -109,6 +117,13 @@ function(ju_compare_language name compiler source)
 endfunction()
 ju_compare_language(rust rustc panics.rs -O --edition=2021)
 ju_compare_language(ada gnatmake raises.adb -q -O2)
+
+# The program has the sanitizer, and the accelerator is built without.
+add_executable(accel_cases_sanitized cases.cpp exception_cases.cpp fibre_cases.cpp generated.cpp)
+target_compile_options(accel_cases_sanitized PRIVATE -fsanitize=address)
+target_link_libraries(accel_cases_sanitized PRIVATE
+    ju_test_support jitunwind::jitunwind ${JU_SYSTEM_LIBRARIES} -fsanitize=address)
+ju_compare(cases_sanitized "$<TARGET_FILE:accel_cases_sanitized>" OPTIONS ${asan_first})
 
 add_executable(accel_debuggee debuggee.cpp)
 target_compile_options(accel_debuggee PRIVATE -O0 -g)

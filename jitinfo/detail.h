@@ -87,7 +87,8 @@ void ju_free_detail(const ju_detail *detail);
  * What the copy's spans lead to is then safe to read, but is valid only if ju_record_still_is
  * afterwards. */
 JU_INLINE const ju_detail *ju_peek_detail(const ju_record *record, uint64_t id, ju_detail *head) {
-    const ju_detail *detail = JU_ACQUIRE(record->detail);
+    /* The ju_function of native code, or of another process's, has no record. */
+    const ju_detail *detail = JU_LIKELY(record) ? JU_ACQUIRE(record->detail) : NULL;
     if (!detail)
         return NULL;
     *head = *detail;

@@ -57,6 +57,10 @@ JU_UNCHECKED_READS ju_status ju_copy_source_text(const ju_function *function, co
                                                  char *buffer, size_t size) {
     if (!size)
         return JU_ERR_ARGUMENT;
+    if (!function->internal) {
+        *buffer = '\0';
+        return JU_NOT_FOUND;
+    }
     const volatile char *name = text;
     size_t length = ((const volatile uint32_t *)ju_pointer((uintptr_t)name))[-1];
     length = !function_is_live(function) ? 0 : length < size ? length : size - 1;
@@ -139,6 +143,8 @@ JU_UNCHECKED_READS ju_status ju_get_clause(const ju_function *function, ju_claus
                                            ju_clause *clause) {
     ju_detail head;
     const ju_detail *detail = ju_peek_detail(function->internal, function->id, &head);
+    if (!function->internal)
+        return JU_END;
     bool exists = detail && id < head.lists[JU_LIST_CLAUSES].count;
     if (exists)
         *clause = JU_SPAN_ITEMS(detail, head.lists[JU_LIST_CLAUSES], ju_clause)[id];

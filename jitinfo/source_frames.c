@@ -13,6 +13,8 @@ JU_INLINE ju_source_table peek_source_table(const ju_function *function) {
 
 JU_UNCHECKED_READS size_t ju_find_source_frames(const ju_function *function,
                                                 ju_source_frame *frames, size_t max) {
+    if (!function->internal)
+        return 0;
     ju_source_chain chain;
     ju_begin_source_chain(&chain, peek_source_table(function), function->offset);
     size_t count = ju_take_source_frames(&chain, function, frames, max);

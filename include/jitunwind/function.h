@@ -24,7 +24,9 @@ typedef enum ju_function_kind {
     JU_FUNCTION_FUNCLET     /* a handler or filter with a frame of its own */
 } ju_function_kind;
 
-/* One fragment of a function, as seen from a pc in it. */
+/* One fragment of a function, as seen from a pc in it. The one that ju_get_procedure gives for
+ * native code or for another process has no clauses, parent or source frames, and copying its name
+ * gives "" and JU_NOT_FOUND. */
 typedef struct ju_function {
     ju_function_id id;
     uintptr_t start; /* of the fragment */

@@ -33,7 +33,7 @@ ju_add_test(unwind_backtrace SOURCES backtrace_test.c compiled_frames.c LIBRARIE
 # ThreadSanitizer does not notice ju_resume leaving a signal handler.
 ju_add_test(unwind_cursor SOURCES cursor_test.c LIBRARIES ju_walks
     ENVIRONMENT TSAN_OPTIONS=report_signal_unsafe=0)
-foreach(name guess hostile transition)
+foreach(name first_use guess hostile misleading_stacks transition)
     ju_add_test(unwind_${name} SOURCES ${name}_test.c LIBRARIES ju_walks)
 endforeach()
 
@@ -60,8 +60,36 @@ if(NOT JU_SANITIZE)
         ARGS 10000 ${workloads})
 endif()
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    ju_add_test(unwind_scratch_cfa SOURCES scratch_cfa_test.c LIBRARIES ju_walks)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    ju_add_test(unwind_sve SOURCES sve_test.c sve_frames.c LIBRARIES ju_walks)
+    set_source_files_properties(sve_frames.c PROPERTIES
+        COMPILE_OPTIONS "-march=armv8.2-a+sve;-fomit-frame-pointer")
+endif()
+
 if(NOT JU_NATIVE)
     return()
+endif()
+
+# A program built with AddressSanitizer, on a library that is not.
+ju_add_test(unwind_fake_stack SOURCES misleading_stacks_test.c LIBRARIES ju_walks -fsanitize=address
+    ENVIRONMENT ASAN_OPTIONS=detect_stack_use_after_return=1:detect_leaks=0 JU_TEST_FAKE_STACK=1)
+target_compile_options(unwind_fake_stack PRIVATE -fsanitize=address)
+
+# Debian 12's Valgrind cannot read the DWARF 5 that clang writes.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    ju_add_command_test(unwind_first_use_valgrind NEEDS valgrind
+        COMMAND valgrind -q --error-exitcode=1 $<TARGET_FILE:unwind_first_use>)
+endif()
+
+find_library(JU_LIBCRYPTO crypto)
+find_library(JU_LIBGMP gmp)
+if(JU_LIBCRYPTO AND JU_LIBGMP)
+    ju_add_test(unwind_assembly_libraries SOURCES assembly_libraries_test.c
+        LIBRARIES ju_walks "${JU_LIBCRYPTO}" "${JU_LIBGMP}")
+else()
+    ju_add_skipped_test(unwind_assembly_libraries "libcrypto or libgmp is missing")
 endif()
 
 add_executable(unwind_fully_static standalone.c compiled_frames.c)

@@ -54,7 +54,8 @@ ju_install_pkg_config(jitunwind
 # No program names a symbol of the accelerator, so --as-needed would drop it. Keeping it takes
 # one argument, which build tools can neither split nor reorder.
 ju_add_layer(jitunwind-accel accel.map
-    accel/accessors.c accel/backtraces.c accel/exceptions.c accel/frames.c accel/real.c)
+    accel/accessors.c accel/backtraces.c accel/exceptions.c accel/frames.c accel/real.c
+    accel/threads.c)
 target_compile_definitions(jitunwind-accel PRIVATE JU_NO_HANDOVER)
 target_link_libraries(jitunwind-accel PRIVATE ${JU_SYSTEM_LIBRARIES})
 ju_install_pkg_config(jitunwind-accel

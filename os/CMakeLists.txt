@@ -2,12 +2,14 @@ ju_core_sources(
     code_pages.c
     copy.c
     cpu_state.c
+    fatal_signals.c
     file.c
     objects.c
     probe.c
     proc.c
     self_trace.c
     self_trace_signals.c
+    signal_stack.c
     stack.c
     stop.c
     tracee.c

@@ -24,6 +24,7 @@ static const struct setting_word {
     {"no-gdb", JU_SETTING_NO_DEBUGGER, JU_TOOL_DEBUGGER | JU_TOOL_SHARED_LIST},
     {"perfmap", JU_TOOL_PERF_MAP, 0},
     {"jitdump", JU_TOOL_JITDUMP, 0},
+    {"crash", JU_SETTING_CRASH, 0},
     {"verbose", JU_SETTING_VERBOSE, 0},
 };
 

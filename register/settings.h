@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 /* A set of settings has the JU_TOOL_ bits of the tools that the variable names, and these. */
-enum { JU_SETTING_NO_DEBUGGER = 1 << 8, JU_SETTING_VERBOSE = 1 << 9 };
+enum { JU_SETTING_NO_DEBUGGER = 1 << 8, JU_SETTING_VERBOSE = 1 << 9, JU_SETTING_CRASH = 1 << 10 };
 
 /* Reads the variable, at start-up. Returns NULL, or a message that names its first unknown word.
  * That message has then been written to stderr. */

@@ -3,8 +3,10 @@
 
 #include "base/lock.h"
 #include "elf/module.h"
+#include "inspect/crash.h"
 #include "inspect/suspend.h"
 #include "os/stack.h"
+#include "register/settings.h"
 #include "register/system/routes.h"
 #include "register/tools.h"
 #include "remote/root.h"
@@ -13,6 +15,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* In the child this thread will look like the main one, so its stack is measured beforehand. */
 static void prepare_to_fork(void) {
@@ -46,6 +49,8 @@ __attribute__((constructor(101))) void ju_start_up(void) {
     ju_prepare_local_cache();
     ju_show_root_to_debuggers();
     ju_start_tools();
+    if ((ju_settings() & JU_SETTING_CRASH) && ju_enable_crash_report(STDERR_FILENO, 0))
+        ju_say("crash failed: %s", ju_error_message());
     watch_forks();
     ju_start_routes();
 }
@@ -55,5 +60,6 @@ __attribute__((constructor(101))) void ju_start_up(void) {
 __attribute__((destructor(101))) static void shut_down(void) {
     ju_finish_tools();
     ju_stop_routes();
+    ju_finish_crash_report();
     ju_stop_tracking_stacks();
 }

@@ -29,7 +29,7 @@ void ju_print_text(ju_printer *printer, const char *text) {
     }
 }
 
-static void print_number(ju_printer *printer, const char *prefix, uintptr_t value, unsigned base) {
+void ju_print_number(ju_printer *printer, const char *prefix, uintptr_t value, unsigned base) {
     char digits[24] = "";
     size_t first = sizeof digits - 1;
     do
@@ -40,21 +40,21 @@ static void print_number(ju_printer *printer, const char *prefix, uintptr_t valu
 }
 
 static void print_frame_head(ju_printer *printer, size_t number, uintptr_t pc) {
-    print_number(printer, "#", number, 10);
-    print_number(printer, " 0x", pc, 16);
+    ju_print_number(printer, "#", number, 10);
+    ju_print_number(printer, " 0x", pc, 16);
     ju_print_text(printer, " ");
 }
 
 static void print_symbol(ju_printer *printer, const char *name, const ju_symbol *symbol) {
     ju_print_text(printer, *name ? name : "??");
     if (*name || symbol->function)
-        print_number(printer, "+0x", symbol->offset, 16);
+        ju_print_number(printer, "+0x", symbol->offset, 16);
     if (symbol->function) {
         ju_print_text(printer, " (JIT)");
     } else if (symbol->module) {
         ju_print_text(printer, " (");
         ju_print_text(printer, symbol->module);
-        print_number(printer, "+0x", symbol->module_address, 16);
+        ju_print_number(printer, "+0x", symbol->module_address, 16);
         ju_print_text(printer, ")");
     }
 }
@@ -85,9 +85,9 @@ static void print_source_place(ju_printer *printer, const ju_function *function,
         return;
     ju_print_text(printer, " at ");
     print_source_text(printer, function, frame->file);
-    print_number(printer, ":", frame->line, 10);
+    ju_print_number(printer, ":", frame->line, 10);
     if (frame->column)
-        print_number(printer, ":", frame->column, 10);
+        ju_print_number(printer, ":", frame->column, 10);
 }
 
 /* Prints the calls that are inlined at the pc, and leaves the function's own frame in `frame`.

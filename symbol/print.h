@@ -16,6 +16,7 @@ typedef struct ju_printer {
 enum { JU_PRINTED_NAME_SIZE = 512 };
 
 void ju_print_text(ju_printer *printer, const char *text);
+void ju_print_number(ju_printer *printer, const char *prefix, uintptr_t value, unsigned base);
 
 /* The whole line "#3 0x1234 text", for a frame that has no name. */
 void ju_print_unnamed_frame(ju_printer *printer, size_t number, uintptr_t pc, const char *text);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "base/memory.h"
+#include "os/signal_stack.h"
 #include "os/stop.h"
 
 #include <string.h>
@@ -100,6 +101,7 @@ ju_status ju_attach_thread(const ju_runtime *runtime, void *user_data, ju_thread
         ju_detach_thread(attached);
         return ju_fail_memory();
     }
+    ju_add_wanted_signal_stack();
     if (thread)
         *thread = attached;
     return JU_OK;

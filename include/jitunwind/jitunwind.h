@@ -3,6 +3,7 @@
 #define JITUNWIND_JITUNWIND_H
 
 #include "check.h"
+#include "crash.h"
 #include "decode.h"
 #include "dump.h"
 #include "emit.h"

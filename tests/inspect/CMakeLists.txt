@@ -26,3 +26,24 @@ if(JU_NATIVE AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
         endif()
     endforeach()
 endif()
+
+# The crash report.
+add_library(ju_crash_child STATIC crash_child.c)
+target_link_libraries(ju_crash_child PUBLIC ju_walks)
+ju_add_test(inspect_crash SOURCES crash_test.c LIBRARIES ju_crash_child ACCEL
+    ENVIRONMENT TSAN_OPTIONS=report_signal_unsafe=0)
+ju_add_test(inspect_crash_chain SOURCES crash_chain_test.c LIBRARIES ju_crash_child
+    ENVIRONMENT TSAN_OPTIONS=report_signal_unsafe=0)
+if(JU_NATIVE)
+    add_library(crash_plugin MODULE crash_plugin.c)
+    target_link_libraries(crash_plugin PRIVATE jitunwind::static)
+    foreach(program crash_program crash_program_asan)
+        add_executable(${program} crash_program.c)
+        target_link_libraries(${program} PRIVATE ${JU_SYSTEM_LIBRARIES})
+    endforeach()
+    target_compile_options(crash_program_asan PRIVATE -fsanitize=address)
+    target_link_options(crash_program_asan PRIVATE -fsanitize=address)
+    ju_add_test(inspect_crash_preload SOURCES crash_preload_test.c LIBRARIES ju_crash_child
+        ARGS $<TARGET_FILE:jitunwind> $<TARGET_FILE:jitunwind-accel> $<TARGET_FILE:crash_plugin>
+            $<TARGET_FILE:crash_program> $<TARGET_FILE:crash_program_asan>)
+endif()

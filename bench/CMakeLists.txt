@@ -19,7 +19,7 @@ add_dependencies(bench-workers jitunwind-accel)
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
     ju_add_command_test(bench_small_rows_give_right_answers
         COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/smoke.sh" "${PROJECT_BINARY_DIR}" "${JU_DEPS}")
-    set_tests_properties(bench_small_rows_give_right_answers PROPERTIES RUN_SERIAL ON)
+    set_tests_properties(bench_small_rows_give_right_answers PROPERTIES RUN_SERIAL ON TIMEOUT 900)
 endif()
 
 # ju_add_bench_worker(<name> SOURCES <file>... [STATIC] [LIBRARIES <library>...])

@@ -109,6 +109,8 @@ def main() -> None:
         (ROOT / "docs" / f"performance-{name}.svg").write_text(draw(plot, rows))
     fill(ROOT / "docs" / "performance.md", page_parts(rows))
     fill(ROOT / "README.md", {"summary": readme_table(rows)})
+    if left_out := sorted(key for key in rows.keys() - usable if rows[key]["target"]):
+        raise SystemExit(f"The pages were written, but their count of targets lacks {left_out}")
 
 
 if __name__ == "__main__":

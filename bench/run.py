@@ -2,6 +2,7 @@
 
 The environment narrows a run:
   ONLY=lookup/random,walk  cases whose names start with one of these
+  EXCEPT=tools/lldb        but not with one of these
   SIZES=1000,100000        these sizes
   SAMPLES=1                this many samples of each figure
   COMMANDS=1               prints each worker's command line and runs nothing
@@ -54,8 +55,10 @@ def select_jobs(build: Path, deps: Path) -> list[Job]:
     jobs = []
     for path in sorted(Path(__file__).parent.glob("*/cases.py")):
         for case in runpy.run_path(str(path))["CASES"]:
+            if not case.name.startswith(prefixes) or case.name.startswith(tuple(setting("EXCEPT"))):
+                continue
             for size in case.sizes:
-                if not case.name.startswith(prefixes) or (sizes and size not in sizes):
+                if sizes and size not in sizes:
                     continue
                 probes = {
                     one: (command_for(one, size, build, deps), one.measure.partition(".")[0])

@@ -9,4 +9,6 @@ if [ -z "${JU_TEST_ALL:-}" ]; then
     exit 77
 fi
 cmake --build "$1" --target bench-workers
-SAMPLES=1 SIZES=0,1,10,1000 exec python3 -B "$(dirname "$0")/run.py" --build "$1" --deps "$2"
+# remote/sampling checks that it got its full rate of samples, which needs an idle machine.
+export SAMPLES=1 SIZES=0,1,10,1000 EXCEPT=remote/sampling
+exec python3 -B "$(dirname "$0")/run.py" --build "$1" --deps "$2"

@@ -23,19 +23,23 @@ typedef struct search_table {
 
 const void *_Unwind_Find_FDE(void *pc, fde_bases *bases);
 
+/* The early exit keeps the compiler from using conditional moves. Branches are faster on a stack
+ * that repeats, and they are what libgcc has. */
 static const void *search(const search_table *table, const char *pc, fde_bases *bases) {
     const char *base = (const char *)table;
-    size_t low = 0, high = table->count;
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        if (pc < base + table->entries[middle].start)
-            high = middle;
+    size_t low = 0, high = table->count, found = 0;
+    while (low < high) {
+        found = (low + high) / 2;
+        if (pc < base + table->entries[found].start)
+            high = found;
+        else if (found + 1 < table->count && pc >= base + table->entries[found + 1].start)
+            low = found + 1;
         else
-            low = middle;
+            break;
     }
     enum { RANGE_WORD = 3 };
-    const uint32_t *fde = (const void *)(base + table->entries[low].fde);
-    uintptr_t start = (uintptr_t)(base + table->entries[low].start);
+    const uint32_t *fde = (const void *)(base + table->entries[found].fde);
+    uintptr_t start = (uintptr_t)(base + table->entries[found].start);
     *bases = (fde_bases){.function = (void *)start};
     return (uintptr_t)pc - start < fde[RANGE_WORD] ? fde : NULL;
 }

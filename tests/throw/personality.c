@@ -185,7 +185,9 @@ enum { THROW_FROM_AFAR, PROTECT_FRAME, RESTORE_FRAME };
 
 static char *distant_frame;
 
+/* It saves every register, since a filter's are read from wherever they were last saved. */
 static __attribute__((noinline)) void call_a_page_away(void (*callee)(void)) {
+    __builtin_unwind_init();
     char *volatile room = __builtin_alloca(2 * (size_t)getpagesize());
     callee();
     room[0] = 0;
@@ -203,10 +205,15 @@ static void throw_under_a_record(void) {
     ju_pop_transition(ju_current_thread(), &record);
 }
 
+/* A second frame, because ppc64le saves r2 at the far end of the one that makes the call. */
+static void throw_from_a_page_away(void) {
+    call_a_page_away(throw_under_a_record);
+}
+
 static void throw_or_protect(uintptr_t action) {
     size_t page = (size_t)getpagesize();
     if (action == THROW_FROM_AFAR)
-        call_a_page_away(throw_under_a_record);
+        call_a_page_away(throw_from_a_page_away);
     else
         assert_int_equal(mprotect(distant_frame - (uintptr_t)distant_frame % page, page,
                                   action == PROTECT_FRAME ? PROT_NONE : PROT_READ | PROT_WRITE),

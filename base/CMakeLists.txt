@@ -1,5 +1,6 @@
 ju_core_sources(
     error.c
+    heap_profiler.c
     lock.c
     map.c
     memory.c

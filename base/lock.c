@@ -9,6 +9,7 @@
  * Tests: tests/register/fork_test.c and tests/base/lock_test.c. */
 #include "base/lock.h"
 
+#include "base/heap_profiler.h"
 #include "base/start_up.h"
 
 #include <pthread.h>
@@ -169,10 +170,14 @@ void ju_begin_outside_call(ju_outside_call call) {
     if (holder.outside_depth++)
         return;
     JU_RELEASE(outside_call, JU_LOAD(outside_call) + OUTSIDE_CALL_STEP + call);
+    if (call == JU_CALLING_UNWINDER)
+        ju_pause_heap_profiler();
 }
 
 /* A frozen holder waits here until the fork is over. */
 void ju_end_outside_call(void) {
+    if (holder.outside_depth == 1)
+        ju_resume_heap_profiler();
     if (--holder.outside_depth)
         return;
     unsigned call = JU_LOAD(outside_call) & ~(unsigned)OUTSIDE_CALL_FROZEN;

@@ -77,7 +77,11 @@ static bool is_known_by_another_name(const ju_unwinder *unwinder) {
 
 static unsigned routes_by_trial(ju_unwinder *unwinder) {
     ju_unwinder_calls *calls = &unwinder->calls;
-    /* Where i386's glibc comes first, libgcc_s passes frames on to it and keeps none itself. */
+    bool is_copy = all_routes() & (JU_ROUTE_LIBGCC | JU_ROUTE_ACCELERATOR);
+    /* Where i386's glibc comes first, libgcc_s passes frames on to it and keeps none itself. Where
+     * it comes later, nothing asks it. */
+    if (is_copy && unwinder->only_keeps_frames)
+        return 0;
     if (is_known_by_another_name(unwinder) || !ju_unwinders_share_frames(calls, calls))
         return 0;
     if (!ju_unwinder_takes_tables(calls)) {
@@ -87,7 +91,6 @@ static unsigned routes_by_trial(ju_unwinder *unwinder) {
     if (!ju_unwinder_takes_objects(calls))
         calls->add_with_object = NULL;
     unwinder->sorts_late = ju_unwinder_sorts_late(calls);
-    bool is_copy = all_routes() & (JU_ROUTE_LIBGCC | JU_ROUTE_ACCELERATOR);
     return (is_copy ? JU_ROUTE_PRIVATE_COPY : JU_ROUTE_LIBGCC) |
            (ju_unwinder_loses_reused_addresses(calls) ? JU_ROUTE_REUSE_REPAIR : 0);
 }
@@ -132,6 +135,7 @@ static void keep_library(const ju_unwinder_library *library) {
     if (!unwinder)
         return;
     unwinder->is_tested |= asks_our_table;
+    unwinder->only_keeps_frames = !library->abi.backtrace;
     note_place((unsigned)(unwinder - ju_unwinders.entries), library, is_new);
 }
 

@@ -1,5 +1,6 @@
 #include "register/system/table.h"
 
+#include "base/heap_profiler.h"
 #include "base/lock.h"
 #include "base/memory.h"
 #include "base/pool.h"
@@ -275,7 +276,9 @@ bool ju_give_table(ju_system_table *table, unsigned number) {
     }
     if (!add_to_libgcc(table, number))
         return false;
-    if (unwinder->sorts_late)
+    if (ju_heap_profiler_is_on()) /* libgcc allocates at a table's first lookup too. */
+        libgcc_finds(number, table->start);
+    else if (unwinder->sorts_late)
         settle_table(table, number);
     return !(unwinder->routes & JU_ROUTE_REUSE_REPAIR) || repair_lost_tail(table, number);
 }

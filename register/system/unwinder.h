@@ -36,7 +36,8 @@ typedef struct ju_unwinder {
     unsigned users;  /* 0 in a free entry */
     unsigned routes; /* 0 until it is tested, and for another name of one that is known */
     bool is_tested;
-    bool is_library; /* It was found among the modules, and not only handed over. */
+    bool is_library;        /* It was found among the modules, and not only handed over. */
+    bool only_keeps_frames; /* It cannot unwind by itself, as with i386's glibc. */
     bool sorts_late;
 } ju_unwinder;
 

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Heap profilers unwind from the first malloc of a process. Each must still write its profile with
-# the accelerator preloaded, for a program that knows nothing of us and for one that registers.
+# Heap profilers unwind from the first malloc of a process. Each must still write its profile for a
+# program that registers, and with the accelerator preloaded also for one that knows nothing of us.
 # usage: heap_profilers.sh ACCELERATOR PROGRAM JEMALLOC TCMALLOC
 set -eux
 accelerator=$1 registers=$2 jemalloc=$3 tcmalloc=$4
@@ -15,10 +15,15 @@ profile() {
     rm profile*.heap
 }
 
+every_malloc=MALLOC_CONF=prof:true,lg_prof_sample:0,prof_accum:true,prof_final:true,prof_prefix:profile
+
+# Without the accelerator, a sample from inside libgcc would wait for libgcc's lock.
+profile "$every_malloc" LD_PRELOAD="$jemalloc" "$registers"
+profile HEAPPROFILE=profile LD_PRELOAD="$tcmalloc" "$registers"
+
 for program in /bin/ls "$registers"; do
     for preload in "$accelerator $jemalloc" "$jemalloc $accelerator"; do
-        profile MALLOC_CONF=prof:true,lg_prof_sample:0,prof_accum:true,prof_final:true,prof_prefix:profile \
-            LD_PRELOAD="$preload" "$program"
+        profile "$every_malloc" LD_PRELOAD="$preload" "$program"
     done
     for preload in "$accelerator $tcmalloc" "$tcmalloc $accelerator"; do
         profile HEAPPROFILE=profile LD_PRELOAD="$preload" "$program"

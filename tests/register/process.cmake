@@ -68,10 +68,13 @@ if(JEMALLOC_ARCHIVE)
     ju_relink_busy_fork(static_jemalloc static_jemalloc -Wl,-u,malloc "${JEMALLOC_ARCHIVE}" m)
 endif()
 
-ju_add_command_test(register_heap_profilers
-    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/heap_profilers.sh" ${accel}
-        $<TARGET_FILE:register_true_fde> "${jemalloc_LIBRARY}" "${tcmalloc_LIBRARY}"
-    NEEDS heaptrack "${jemalloc_LIBRARY}" "${tcmalloc_LIBRARY}")
+set(profilers "${jemalloc_LIBRARY}" "${tcmalloc_LIBRARY}")
+set(command "${CMAKE_CURRENT_SOURCE_DIR}/heap_profilers.sh" ${accel}
+    $<TARGET_FILE:register_true_fde> ${profilers})
+set(folder "${JU_DEPS}/gcc-16/lib")
+ju_add_command_test(register_heap_profilers COMMAND ${command} NEEDS heaptrack ${profilers})
+ju_add_command_test(register_heap_profilers_gcc_16 COMMAND ${command}
+    NEEDS heaptrack ${profilers} "${folder}" ENVIRONMENT "LD_LIBRARY_PATH=${folder}")
 
 # ---- Each libgcc ----
 

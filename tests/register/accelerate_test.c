@@ -71,11 +71,12 @@ static void accelerate(const char *name) {
     code = plugin->start();
     CHILD_ASSERT(!libgcc_lists(code) && plugin->throw_crosses(code));
 
-    /* libgcc still calls the module, and still finds what others give it. */
-    CHILD_ASSERT(!dlclose(handle));
+    /* libgcc still finds what others give it. */
     const plugin_calls *other = load("own_core_b");
-    code = other->start();
-    CHILD_ASSERT(libgcc_lists(code) && other->throw_crosses(code));
+    void *listed = other->start();
+    CHILD_ASSERT(libgcc_lists(listed) && other->throw_crosses(listed));
+    CHILD_ASSERT(other->throw_crosses(code)); /* Lazy binding has not undone the change. */
+    CHILD_ASSERT(!dlclose(handle) && other->throw_crosses(listed));
 }
 
 CHILD_TEST(a_plugin_on_the_shared_core_stops_filling_libgccs_list) {

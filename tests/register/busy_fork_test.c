@@ -15,6 +15,7 @@ static gen_arena arena;
 static gen_function lasting;
 static atomic_bool stop;
 static atomic_uint throws;
+static atomic_uint searches;
 static atomic_uint rounds_written;
 
 static void *throw_until_stopped(void *unused) {
@@ -38,6 +39,22 @@ static void *register_until_stopped(void *unused) {
     return unused;
 }
 
+/* The accelerator leaves tables with bases to libgcc. Up to version 12, that holds its lock while
+ * it searches them all, so most forks find the lock taken. */
+static void *keep_libgcc_busy_until_stopped(void *unused) {
+    static plain_table tables[300];
+    static ju_libgcc_object objects[JU_COUNT(tables)];
+    for (size_t i = 0; i < JU_COUNT(tables); i++) {
+        tables[i] = make_plain_table(UNUSED_ADDRESS - 64 * (i + 1), 32);
+        __register_frame_info_bases(&tables[i], &objects[i], NULL, NULL);
+    }
+    void *libgcc = dlopen("libgcc_s.so.1", RTLD_LAZY);
+    ju_fde_finder *find = (ju_fde_finder *)dlsym(libgcc, "_Unwind_Find_FDE");
+    for (; !stop; searches++)
+        CHILD_ASSERT(!start_found_by(find, 1));
+    return unused;
+}
+
 static void throw_and_register(void) {
     CHILD_ASSERT(throw_crosses(lasting, 0));
     CHILD_ASSERT(throw_crosses(gen_caller(&arena, "the child's", 256), 0));
@@ -55,17 +72,15 @@ TEST(children_throw_and_register_whatever_other_threads_were_doing) {
         assert_ok(ju_accelerate());
     lasting = gen_caller(&arena, "lasting", 64);
     assert_true(ju_routes() & JU_ROUTE_ACCELERATOR);
-    /* Once libgcc up to 12 has a table of its own, it takes its lock for every frame. */
-    static plain_table table;
-    table = make_plain_table(UNUSED_ADDRESS, 32);
-    __register_frame(&table);
-    pthread_t threads[3];
+    void *(*const jobs[])(void *) = {throw_until_stopped, register_until_stopped,
+                                     keep_libgcc_busy_until_stopped};
+    pthread_t threads[JU_COUNT(jobs)];
     for (size_t i = 0; i < JU_COUNT(threads); i++)
-        pthread_create(&threads[i], NULL, i ? throw_until_stopped : register_until_stopped, NULL);
-    while (throws < 100 || !rounds_written)
+        pthread_create(&threads[i], NULL, jobs[i], NULL);
+    while (throws < 100 || !rounds_written || !searches)
         usleep(100);
     int failures = 0;
-    for (int i = 0; i < 30 && !failures; i++)
+    for (int i = 0; i < 20 && !failures; i++)
         failures += !passes_in_child(throw_and_register);
     stop = true;
     for (size_t i = 0; i < JU_COUNT(threads); i++)

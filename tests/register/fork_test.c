@@ -1,6 +1,6 @@
 /* fork and cancellation while the library's lock is held. Each test has a process of its own, with
  * an allocator that locks and has fork handlers, as jemalloc does. */
-#include "tests/register/child.h"
+#include "tests/register/locking_allocator.h"
 #include "tests/register/system_fde.h"
 #include "tests/register/thrower.h"
 
@@ -37,41 +37,6 @@ __attribute__((used, section(".preinit_array"))) static void (*const preinit)(vo
 
 static void install_newer(fork_handlers handlers) {
     pthread_atfork(handlers.prepare, handlers.finish, handlers.finish);
-}
-
-/* ---- The allocator ---- */
-
-static pthread_mutex_t heap_mutex = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local void (*before_allocation)(void);
-
-static void lock_heap(void) {
-    pthread_mutex_lock(&heap_mutex);
-}
-
-static void unlock_heap(void) {
-    pthread_mutex_unlock(&heap_mutex);
-}
-
-static void *allocate(void *context, size_t size, size_t alignment) {
-    (void)context;
-    if (before_allocation)
-        before_allocation();
-    void *memory;
-    lock_heap();
-    int error = posix_memalign(&memory, alignment, size);
-    unlock_heap();
-    return error ? NULL : memory;
-}
-
-static void release(void *context, void *memory, size_t size) {
-    (void)context, (void)size;
-    lock_heap();
-    free(memory);
-    unlock_heap();
-}
-
-static void use_locking_allocator(void) {
-    CHILD_ASSERT(!ju_set_allocator(&(ju_allocator){.allocate = allocate, .release = release}));
 }
 
 /* ---- The work ---- */

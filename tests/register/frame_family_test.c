@@ -8,8 +8,6 @@
 #include <stdlib.h>
 
 void __register_frame_info(const void *table, ju_libgcc_object *object);
-void __register_frame_info_bases(const void *table, ju_libgcc_object *object, void *text,
-                                 void *data);
 void __register_frame_table(void *tables);
 void __register_frame_info_table(void *tables, ju_libgcc_object *object);
 void *__deregister_frame_info(const void *table);

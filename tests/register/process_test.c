@@ -1,7 +1,7 @@
 /* fork and exit while other threads are in the library. plugins_test.c has dlclose. */
 #include "jitunwind/walk.h"
 #include "tests/jitinfo/churn.h"
-#include "tests/register/child.h"
+#include "tests/register/locking_allocator.h"
 #include "tests/register/thrower.h"
 
 #include <stdio.h>
@@ -124,6 +124,11 @@ TEST(main_exits_while_threads_add_and_remove) {
 }
 
 int main(void) {
+#ifdef __SANITIZE_ADDRESS__ /* gcc 12's has no fork handlers, so a child can find its malloc       \
+                               locked. */
+    use_locking_allocator();
+    pthread_atfork(lock_heap, unlock_heap, unlock_heap);
+#endif
     arena = gen_arena_new(1 << 16, 0);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(main_exits_while_threads_add_and_remove),

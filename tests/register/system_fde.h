@@ -7,6 +7,8 @@
 #include <dlfcn.h>
 
 void __register_frame(void *table);
+void __register_frame_info_bases(const void *table, ju_libgcc_object *object, void *text,
+                                 void *data);
 void __deregister_frame(void *table);
 const void *_Unwind_Find_FDE(void *pc, ju_fde_bases *bases);
 

@@ -5,6 +5,8 @@
 #include "tests/register/thrower.h"
 
 #include <dlfcn.h>
+#include <stdalign.h>
+#include <stdlib.h>
 
 static const char *path;
 static gen_arena arena;
@@ -41,15 +43,33 @@ CHILD_TEST(a_removal_may_be_the_first_to_notice) {
     CHILD_ASSERT(!ju_deregister(register_and_unload().handle));
 }
 
-/* Once the heap and the address space have settled, the loader puts it back at the same address,
- * where it looks as if it had never gone. */
+/* The loader's record of a library comes from calloc. This one gives each such record the same
+ * address, as libc's may, so the library comes back looking as if it had never gone. */
+void *__libc_calloc(size_t count, size_t size);
+void __libc_free(void *memory);
+
+static alignas(max_align_t) char loader_record[4096];
+static bool wants_loader_record;
+
+__attribute__((visibility("default"))) void *calloc(size_t count, size_t size) {
+    if (!wants_loader_record || count * size < 1024 || count * size > sizeof loader_record)
+        return __libc_calloc(count, size);
+    wants_loader_record = false;
+    return memset(loader_record, 0, sizeof loader_record);
+}
+
+__attribute__((visibility("default"))) void free(void *memory) {
+    if (memory != loader_record)
+        __libc_free(memory);
+}
+
 CHILD_TEST(ju_routes_gives_it_everything_when_it_comes_back_and_keeps_it_loaded) {
-    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
-    index_function(builder, "makes the first mappings", UNUSED_ADDRESS, 32);
-    for (int i = 0; i < 8; i++)
-        CHILD_ASSERT(!dlclose(dlopen(path, RTLD_LAZY)));
+    index_range(UNUSED_ADDRESS, 32); /* This makes our first mappings, which could move it. */
+    wants_loader_record = true;
     gen_function before = register_and_unload();
+    wants_loader_record = true;
     void *library = dlopen(path, RTLD_LAZY);
+    CHILD_ASSERT(library == loader_record);
     CHILD_ASSERT(ju_routes() & JU_ROUTE_NONGNU);
     CHILD_ASSERT(library_knows(library, before));
     CHILD_ASSERT(library_knows(library, gen_caller(&arena, "after", 128)));

@@ -1,3 +1,4 @@
+/* Finds a CPU's record, and answers questions about its registers from it. */
 #include "arch/cpu.h"
 
 #include "arch/host.h"

@@ -103,8 +103,9 @@ typedef struct ju_cpu {
         uint8_t first_high;
     } wide;
 
-    /* A register that callers keep at sp + `offset` without a rule: the sign is this instruction,
-     * which reloads it after the call. */
+    /* A register that callers save at sp + `offset` though no rule says so, as ppc64le does with
+     * its TOC pointer. Such a call is recognised by the instruction after it, which reloads the
+     * register. */
     struct {
         uint32_t instruction; /* 0 if there is none */
         uint8_t reg;
@@ -120,7 +121,8 @@ typedef struct ju_cpu {
         uint32_t lazy_push;
     } plt;
 
-    /* Ended by a size of 0. The first is where Linux has an SA_SIGINFO handler return to. */
+    /* This list ends with a size of 0. Its first stub is the one that an SA_SIGINFO handler returns
+     * to. */
     const ju_system_stub *system_stubs;
     uint16_t context_pc;
     /* A flag in a ucontext_t that makes the CPU trap after each instruction; 0 if it has none. */
@@ -136,15 +138,17 @@ typedef struct ju_cpu {
 extern JU_HIDDEN const ju_cpu ju_cpu_x86_64, ju_cpu_aarch64, ju_cpu_i386, ju_cpu_ppc64le,
     ju_cpu_riscv64;
 
-/* NULL for an unknown value. */
+/* Returns NULL for an unknown value. */
 const ju_cpu *ju_cpu_of(ju_arch arch);
 
-/* Where calls push the return address, its column is no register but the pc. */
+/* On CPUs whose calls push the return address, its DWARF column stands for the pc and for no
+ * register. */
 static inline bool ju_is_pc_column(const ju_cpu *cpu, ju_reg reg) {
     return reg == cpu->return_column && cpu->call_pushes_return_address;
 }
 
-/* All that are callee-saved or have a name, except a column that stands for the pc. */
+/* Returns the registers that are callee-saved or have a name, without a column that stands for the
+ * pc. */
 ju_register_set ju_all_registers(const ju_cpu *cpu);
 
 /* Where an integer register is in a ucontext_t. */
@@ -166,7 +170,8 @@ static inline ju_reg ju_high_half(const ju_cpu *cpu, ju_reg reg) {
     return index < cpu->wide.count ? cpu->wide.first_high + index : 0;
 }
 
-/* The address of the instruction that a pc stands for. */
+/* Returns an address in the instruction that a pc stands for. For a return address that is the call
+ * before it. */
 static inline uint64_t ju_instruction_of(uint64_t pc, bool is_return) {
     return pc - is_return;
 }

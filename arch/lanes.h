@@ -1,4 +1,5 @@
-/* Comparing sixteen ranges at once: the inner step of a lookup. */
+/* Compares sixteen ranges of keys at once, one in each lane of a vector. This is the inner step of
+ * a lookup in the table of functions. */
 #ifndef JU_ARCH_LANES_H
 #define JU_ARCH_LANES_H
 
@@ -14,8 +15,9 @@ typedef struct ju_lanes {
     _Atomic uint8_t last[JU_LANES];
 } ju_lanes;
 
-/* Each of these gives a bit for each lane that meets [low, high]. A vector load reads every key
- * whole, as a relaxed load would, and in no order. */
+/* Each of these returns a bit for each lane whose range overlaps [low, high]. A writer may change
+ * keys meanwhile: a vector load reads each key whole, as a relaxed atomic load would, but in no
+ * particular order. */
 static inline unsigned ju_lanes_meeting_portable(const ju_lanes *lanes, uint8_t low, uint8_t high) {
     unsigned found = 0;
     for (unsigned i = 0; i < JU_LANES; i++) {

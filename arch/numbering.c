@@ -1,4 +1,4 @@
-/* From the numbers that instructions give to registers, to DWARF's. */
+/* Converts the numbers that instructions give to registers into DWARF's numbers. */
 #include "arch/cpu.h"
 
 ju_reg ju_hardware_register(ju_arch arch, unsigned number) {

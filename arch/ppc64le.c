@@ -1,3 +1,4 @@
+/* The record that describes ppc64le: its registers, its signal context and its system stubs. */
 #include "arch/cpu.h"
 
 #include <elf.h>
@@ -22,7 +23,8 @@ static const ju_context_run ppc64le_context[] = {
 /* ld r2, 24(r1); li r0, 1; sc */
 #define PPC_END_OF_CLONE {0x18, 0x00, 0x41, 0xe8, 0x01, 0x00, 0x00, 0x38, 0x02, 0x00, 0x00, 0x44}
 
-/* The shorter return is qemu-user's, which has a larger frame and does not drop it. */
+/* The shorter return from a signal is qemu-user's, whose signal frame is larger and is not popped
+ * first. */
 static const ju_system_stub ppc64le_system_stubs[] = {
     {JU_STUB_SIGRETURN, {PPC_DROP_FRAME, PPC_RT_SIGRETURN}, 12, 0, 128},
     {JU_STUB_SIGRETURN, {PPC_DROP_FRAME, PPC_RT_SIGRETURN}, 12, 4, 0},

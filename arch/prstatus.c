@@ -1,8 +1,9 @@
+/* Reads registers from NT_PRSTATUS, the layout that ptrace and core files use, for every CPU. */
 #include "arch/prstatus.h"
 
 #include <string.h>
 
-/* Positions count in words. */
+/* Where one CPU's registers are in that layout. Positions count in words. */
 typedef struct prstatus_layout {
     uint8_t words;
     uint8_t pc;

@@ -9,8 +9,8 @@
 
 enum { JU_LARGEST_PRSTATUS = 48 * 8 };
 
-/* Sets the pc and the registers that the set has, and returns those. None if `size` is not that of
- * this CPU's set. */
+/* Reads the pc and the registers from an NT_PRSTATUS block, and returns which registers it set. It
+ * sets none if `size` is not that of this CPU's block. */
 ju_register_set ju_read_prstatus(const ju_cpu *cpu, const uint8_t *bytes, size_t size,
                                  ju_registers *registers);
 

@@ -1,3 +1,4 @@
+/* The record that describes riscv64: its registers, its signal context and its system stubs. */
 #include "arch/cpu.h"
 
 #include <elf.h>

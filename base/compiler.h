@@ -14,15 +14,15 @@
 #define JU_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define JU_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-/* For a function that only assembly calls. */
+/* Marks a function that only assembly calls. */
 #define JU_ASM_TARGET __attribute__((used, visibility("hidden")))
 
-/* For reads that sanitizers would report though they are meant: of stack slots, and of recycled
- * memory whose owner is checked afterwards. */
+/* Marks a function whose reads are deliberate, though sanitizers would report them. Such reads are
+ * of other frames' stack slots, and of recycled memory whose owner is checked afterwards. */
 #define JU_UNCHECKED_READS __attribute__((no_sanitize("address", "thread")))
 
-/* gcc would poison an inlined function's locals in a JU_UNCHECKED_READS caller, and leave them so.
- */
+/* If an instrumented function is inlined in a JU_UNCHECKED_READS one, gcc poisons its locals for
+ * AddressSanitizer and never unpoisons them. So inlined functions are not instrumented. */
 #ifdef __SANITIZE_ADDRESS__
 #define JU_INLINE static inline __attribute__((always_inline, no_sanitize("address")))
 #else
@@ -64,7 +64,7 @@ static inline void *ju_pointer(uint64_t address) {
     return (void *)(uintptr_t)address;
 }
 
-/* A word at any alignment, whatever type was stored there. */
+/* Reads a word at any alignment, whatever type was stored there. */
 JU_INLINE uintptr_t ju_stack_word(uintptr_t address) {
     typedef uintptr_t __attribute__((aligned(1), may_alias)) any_word;
     return *(const any_word *)ju_pointer(address);

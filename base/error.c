@@ -1,3 +1,4 @@
+/* Keeps each thread's error message, and gives each status its text. */
 #include "base/error.h"
 
 #include <stdarg.h>

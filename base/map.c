@@ -1,3 +1,4 @@
+/* A hash table with open addressing and linear probing, and the hash function for byte strings. */
 #include "base/map.h"
 
 #include "base/memory.h"

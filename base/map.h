@@ -20,13 +20,14 @@ typedef struct ju_map {
 
 uintptr_t ju_hash_bytes(const void *bytes, size_t size);
 
-/* The next value of `key`, or 0. `*probes` starts at 0. */
+/* Returns the next value of `key`, or 0 after the last. Set `*probes` to 0 before the first call.
+ */
 uintptr_t ju_map_next(const ju_map *map, uintptr_t key, size_t *probes);
 
-/* False if there is no memory. */
+/* Returns false if there is no memory. */
 bool ju_map_add(ju_map *map, uintptr_t key, uintptr_t value);
 
-/* The pair must be there. */
+/* Removes a pair, which must be in the map. */
 void ju_map_remove(ju_map *map, uintptr_t key, uintptr_t value);
 
 void ju_map_free(ju_map *map);

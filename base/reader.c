@@ -1,3 +1,4 @@
+/* Reads LEB128 numbers that are too long for the inline paths in reader.h. */
 #include "base/reader.h"
 
 uint64_t ju_read_long_leb(ju_reader *reader, bool is_signed) {

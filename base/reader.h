@@ -53,7 +53,7 @@ static inline void ju_seek(ju_reader *reader, uint64_t offset) {
         reader->at = (size_t)offset;
 }
 
-/* `size` is at most 8. */
+/* Reads an unsigned integer of `size` bytes, which is at most 8. */
 JU_INLINE uint64_t ju_read_uint(ju_reader *reader, size_t size) {
     uint64_t value = 0;
     if (ju_skip(reader, size))

@@ -1,4 +1,5 @@
-/* Keeping users' names on one line. Signal-safe. */
+/* Escapes control characters, so that a user's name stays on one line of output. It is signal-safe.
+ */
 #ifndef JU_BASE_TEXT_H
 #define JU_BASE_TEXT_H
 

@@ -1,3 +1,4 @@
+/* The parts of the growing byte buffer that are not inline in writer.h. */
 #include "base/writer.h"
 
 #include "base/memory.h"

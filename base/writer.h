@@ -28,7 +28,7 @@ static inline void ju_writer_clear(ju_writer *writer) {
     writer->failed = false;
 }
 
-/* Appends `size` unset bytes. NULL on failure. */
+/* Appends `size` bytes for the caller to fill in. Returns them, or NULL on failure. */
 static inline void *ju_put_space(ju_writer *writer, size_t size) {
     if (JU_UNLIKELY(writer->capacity - writer->size <= size) && !ju_writer_grow(writer, size))
         return NULL;
@@ -42,7 +42,7 @@ static inline void ju_put_bytes(ju_writer *writer, const void *bytes, size_t siz
         memcpy(space, bytes, size);
 }
 
-/* The low `size` bytes of `value`. */
+/* Appends the low `size` bytes of `value`. */
 static inline void ju_put_uint(ju_writer *writer, uint64_t value, size_t size) {
     ju_put_bytes(writer, &value, size);
 }
@@ -51,8 +51,8 @@ static inline void ju_put_u8(ju_writer *writer, unsigned value) {
     ju_put_uint(writer, value, 1);
 }
 
-/* For several stores after one check: where up to `most` bytes can go, or NULL on failure. Give
- * the end of what was stored to ju_end_put. */
+/* Makes room for several stores at once. Returns where up to `most` bytes can go, or NULL on
+ * failure. Give the end of what was stored to ju_end_put. */
 JU_INLINE uint8_t *ju_begin_put(ju_writer *writer, size_t most) {
     if (JU_UNLIKELY(writer->capacity - writer->size <= most) && !ju_writer_grow(writer, most))
         return NULL;
@@ -65,7 +65,7 @@ JU_INLINE void ju_end_put(ju_writer *writer, const uint8_t *end) {
 
 enum { JU_LONGEST_LEB = 10 };
 
-/* Both return the end of what they stored. */
+/* These two store a LEB128 number, and return the address after it. */
 JU_INLINE uint8_t *ju_store_uleb(uint8_t *next, uint64_t value) {
     for (; JU_UNLIKELY(value > 0x7f); value >>= 7)
         *next++ = (uint8_t)(value | 0x80);
@@ -83,10 +83,10 @@ JU_INLINE uint8_t *ju_store_sleb(uint8_t *next, int64_t value) {
 void ju_put_uleb(ju_writer *writer, uint64_t value);
 void ju_put_sleb(ju_writer *writer, int64_t value);
 
-/* With its terminator. */
+/* Appends a string and its terminator. */
 void ju_put_string(ju_writer *writer, const char *text);
 
-/* Zeros, until the bytes from offset `base` on are a multiple of `alignment`. */
+/* Appends zeros until the number of bytes from offset `base` on is a multiple of `alignment`. */
 void ju_put_padding(ju_writer *writer, size_t base, size_t alignment);
 
 /* Overwrites `size` bytes that were put earlier. */

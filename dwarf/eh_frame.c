@@ -1,4 +1,4 @@
-/* The records of .eh_frame: CIEs and FDEs. */
+/* Decodes the records of .eh_frame: CIEs and FDEs. */
 #include "base/dwarf_constants.h"
 #include "dwarf/cie.h"
 #include "dwarf/pointer.h"

@@ -1,4 +1,4 @@
-/* The linker's sorted index of .eh_frame. */
+/* Decodes and searches .eh_frame_hdr, the linker's sorted index of .eh_frame. */
 #include "base/dwarf_constants.h"
 #include "dwarf/pointer.h"
 

@@ -1,4 +1,5 @@
-/* The "mono EH frame": a table of methods, one bare CIE and bare FDEs. */
+/* Decodes the "mono EH frame" that Mono's LLVM back end writes. It has a table of methods, one CIE
+ * and the FDEs, all without the usual headers. */
 #include "dwarf/cie.h"
 #include "dwarf/instruction.h"
 #include "jitunwind/lsda.h"

@@ -12,7 +12,8 @@ typedef struct ju_pointer_bases {
     unsigned word_size;
 } ju_pointer_bases;
 
-/* A reader of the section from `at`, and its bases. It has failed if the CPU is unknown. */
+/* Returns a reader of the section from `at` on, and fills in its bases. The reader has already
+ * failed if the CPU is unknown. */
 JU_INLINE ju_reader ju_open_section(const ju_section *section, size_t at, ju_pointer_bases *bases) {
     const ju_cpu *cpu = ju_cpu_of(section->arch);
     ju_reader reader = ju_reader_of(section->bytes, 0, section->size);
@@ -36,7 +37,7 @@ uint64_t ju_read_encoded_number(ju_reader *reader, unsigned encoding, unsigned w
 ju_encoded_pointer ju_read_pointer(ju_reader *reader, unsigned encoding,
                                    const ju_pointer_bases *bases);
 
-/* 0 for the encodings whose size varies, and for unknown ones. */
+/* Returns the size of an encoded pointer, or 0 if it varies or the encoding is unknown. */
 size_t ju_encoded_size(unsigned encoding, unsigned word_size);
 
 #endif

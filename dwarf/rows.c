@@ -1,4 +1,4 @@
-/* The CFI interpreter: from an FDE's program to its rows. */
+/* Runs an FDE's call frame instructions, to give the rows of its table of rules. */
 #include "dwarf/instruction.h"
 
 typedef struct cfi_machine {
@@ -108,8 +108,8 @@ static void set_cfa_register(ju_row *row, uint64_t reg) {
     row->cfa_register = reg < UINT32_MAX ? (ju_reg)reg : UINT32_MAX;
 }
 
-/* Runs until the location would move past `target`, and returns where to: UINT64_MAX at the end of
- * the program. */
+/* Runs instructions until one would move the location past `target`. Returns the location that it
+ * would move to, or UINT64_MAX at the end of the program. */
 static uint64_t run_past(cfi_machine *machine, uint64_t target) {
     ju_row *row = machine->row;
     while (machine->reader.at < machine->reader.end) {
@@ -198,7 +198,7 @@ static void start_cfi(cfi_machine *machine, const ju_fde *fde, ju_row *row) {
         enter_program(machine, fde->program);
 }
 
-/* Makes the row that of `pc`, which is in the FDE and not before the location. */
+/* Advances to the row of `pc`, which must be in the FDE and not before the current location. */
 static bool run_to_row(cfi_machine *machine, uint64_t pc) {
     uint64_t end = machine->fde->start + machine->fde->size;
     uint64_t next = run_past(machine, pc);

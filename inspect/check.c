@@ -1,6 +1,6 @@
-/* ju_check_rules. Before each instruction of generated code, one step of a cursor must lead to the
- * caller that was seen to make the call (check_calls.h). os/self_trace.h supplies the instructions.
- */
+/* Implements ju_check_rules, which single-steps generated code (os/self_trace.h). Before each
+ * instruction, one step of a cursor must lead to the caller that was seen to make the call
+ * (check_calls.h). */
 #include "jitunwind/check.h"
 
 #include "arch/host.h"
@@ -92,7 +92,8 @@ static bool rules_are_right(rule_check *check, void *context, ju_function_id fun
     size_t oldest = ju_innermost_call_above(stack, stack->last_sp);
     ju_cursor caller;
     ju_cursor_init_context(&caller, context);
-    ju_cursor_set_thread(&caller, NULL); /* A transition record must not cover for the rules. */
+    /* A walk that went on from a transition record would hide wrong rules. */
+    ju_cursor_set_thread(&caller, NULL);
     check->step_status = ju_step(&caller);
     /* The function has only a name, or its caller was not seen. */
     if (check->step_status == JU_ERR_NO_UNWIND_INFO || !stack->calls[stack->depth - 1].pc) {

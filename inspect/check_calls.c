@@ -61,7 +61,8 @@ static void forget_native_calls(ju_call_stack *stack) {
     innermost_call(stack)->has_unseen_callees = true;
 }
 
-/* A call with unseen callees stays, because sp may now be on another stack, such as a signal's. */
+/* Drops the native calls that have returned. One whose callees were not traced stays, because sp
+ * may now be on another stack, such as a signal handler's. */
 static void leave_native_calls(ju_call_stack *stack, uintptr_t sp) {
     while (!innermost_call(stack)->has_unseen_callees && sp >= innermost_call(stack)->sp)
         stack->depth--;

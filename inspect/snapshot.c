@@ -1,7 +1,9 @@
-/* Grouping a walk's frames into chains, by the rules in docs/threads.md.
+/* Takes a snapshot of a stack: it groups a walk's frames into chains of managed and unmanaged
+ * frames, as a managed debugger shows them. docs/threads.md has the rules.
  *
  * Frames fill the buffer from the front and chains from the back. The newest frames come first, so
- * a chain's reason is learnt last: it is open to more frames for as long as it has a plain one. */
+ * the reason why a chain was entered is learnt last. A chain takes more frames for as long as its
+ * reason is still JU_CHAIN_ENTER_MANAGED or JU_CHAIN_ENTER_UNMANAGED. */
 #include "inspect/snapshot.h"
 
 #include "arch/host.h"
@@ -16,9 +18,9 @@ typedef struct snapshot_builder {
     ju_snapshot_frame *frames_end;
     ju_chain *chains; /* the latest one */
     ju_chain *chains_end;
-    uint64_t after_marker; /* where the previous frame's range ended, if it was not real; or 0 */
+    uint64_t after_marker; /* the previous frame's end, unless it was a machine frame */
 
-    /* About the latest unmanaged chain. */
+    /* These two describe the latest unmanaged chain. */
     bool leads_into_runtime;
     bool is_native_call;
 } snapshot_builder;
@@ -50,8 +52,8 @@ static bool belongs_to_managed(const snapshot_builder *builder) {
     return true;
 }
 
-/* A record divides the range of the frame that holds it, after its first word, so that neither part
- * is empty. */
+/* Returns the stack address at which the current frame begins. A transition record splits the
+ * machine frame that holds it just after the record's first word, so that neither part is empty. */
 static uint64_t start_of_range(const snapshot_builder *builder) {
     const ju_walk *walk = &builder->walk;
     uint64_t sp = ju_walk_sp(walk);
@@ -83,15 +85,16 @@ static void begin_chain(snapshot_builder *builder, bool is_managed) {
     builder->is_native_call = false;
 }
 
-/* `next` is the managed frame that follows it. */
+/* Closes the latest chain, and drops it if it is empty or only the runtime's own work. `next` is
+ * the managed frame that follows it. */
 static void end_unmanaged_chain(snapshot_builder *builder, const ju_frame *next) {
     ju_chain *chain = builder->chains;
     chain->stack_end = start_of_range(builder); /* its last frame may have had no CFA */
-    bool is_plumbing = (builder->leads_into_runtime || is_runtime_marker(next)) &&
-                       !builder->is_native_call &&
-                       !shows_marker(&builder->walk, JU_TRANSITION_NATIVE_CALL);
+    bool is_runtime_work = (builder->leads_into_runtime || is_runtime_marker(next)) &&
+                           !builder->is_native_call &&
+                           !shows_marker(&builder->walk, JU_TRANSITION_NATIVE_CALL);
     bool is_wait = builder->options.is_waiting && chain->frames == builder->frames;
-    if (is_plumbing || is_wait || chain->stack_start == chain->stack_end) {
+    if (is_runtime_work || is_wait || chain->stack_start == chain->stack_end) {
         builder->frames_end -= chain->frame_count;
         builder->chains++;
     }
@@ -123,7 +126,8 @@ static void note_marker(snapshot_builder *builder, ju_transition_kind kind) {
         builder->chains->reason = JU_CHAIN_SECURITY;
 }
 
-/* Leaves room for the thread start. NULL if the buffer is full. */
+/* Adds the walk's frame, or returns NULL if the buffer is full. It always leaves room for the last
+ * chain, which stands for the start of the thread. */
 static ju_snapshot_frame *add_frame(snapshot_builder *builder) {
     const ju_walk *walk = &builder->walk;
     ju_snapshot_frame frame = {.steps = builder->steps};
@@ -160,8 +164,9 @@ static ju_function_id parent_of_funclet(const ju_walk *walk) {
     return code.head.parent ? code.head.parent : code.function.id;
 }
 
-/* If the walk is in the dispatcher's call of a filter, the sp of the frame that it is for; else 0.
- * That tells the parent from newer frames of the same function. */
+/* If the walk is at the dispatcher's call of a filter, this returns the sp of the frame that the
+ * filter belongs to, and otherwise 0. The sp tells that frame from newer ones of the same function.
+ */
 static uint64_t sp_of_filtered_frame(ju_walk *walk) {
     ju_code code;
     uint64_t frame;
@@ -175,7 +180,8 @@ static uint64_t sp_of_filtered_frame(ju_walk *walk) {
     return sp;
 }
 
-/* From a funclet's caller. If the parent is not on the stack, nothing is skipped. */
+/* Moves the walk from a funclet's caller to the frame of the funclet's parent. If the parent is not
+ * on the stack, nothing is skipped. */
 static JU_NOINLINE void skip_to_parent(snapshot_builder *builder, ju_function_id parent) {
     ju_walk ahead = builder->walk;
     uint64_t sp = sp_of_filtered_frame(&ahead);
@@ -189,7 +195,7 @@ static JU_NOINLINE void skip_to_parent(snapshot_builder *builder, ju_function_id
     builder->steps += steps;
 }
 
-/* Returns why it ended. */
+/* Adds frames until the walk ends or the buffer is full, and returns the reason. */
 static ju_status add_frames(snapshot_builder *builder) {
     ju_walk *walk = &builder->walk;
     for (;;) {

@@ -1,4 +1,4 @@
-/* The head of a snapshot's buffer. */
+/* The header at the start of a snapshot's buffer, which taking and reading a snapshot share. */
 #ifndef JU_INSPECT_SNAPSHOT_H
 #define JU_INSPECT_SNAPSHOT_H
 

@@ -1,4 +1,4 @@
-/* Moving about in a finished snapshot. */
+/* The public calls that move between the chains and frames of a finished snapshot. */
 #include "inspect/snapshot.h"
 #include "inspect/suspend.h"
 

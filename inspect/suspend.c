@@ -1,11 +1,14 @@
-/* Who is suspended, and whose turn it is to ask.
+/* Suspends and resumes other threads. It keeps a slot for each suspended thread, and lets one
+ * thread at a time ask another to stop: that thread is said to have the turn.
  *
- * S1. Only the thread that has the turn asks another to stop, and it withdraws an unanswered
- *     request before it gives the turn up. So whoever has the turn is not suspended, and no threads
- *     can hold one another in a ring. Test: threads_can_suspend_each_other.
- * S2. Nobody waits with the turn for a thread to be resumed: its holder may need the turn first.
- * S3. A slot is filled with the turn, before its ticket is stored (release). A ticket is never used
- *     twice, and whoever takes it out of the slot resumes the thread and then frees the slot. */
+ * S1. The thread with the turn withdraws an unanswered request before it gives the turn up. So it
+ *     is never suspended itself, and no threads can hold one another in a ring. Test:
+ *     threads_can_suspend_each_other.
+ * S2. A thread that has the turn never waits for another to be resumed, since the thread that would
+ *     resume it may need the turn first.
+ * S3. Only the thread with the turn fills a slot, and it stores the slot's ticket last (release). A
+ *     ticket is never used twice. Whoever takes it out of the slot resumes the thread, and then
+ *     frees the slot. */
 #include "inspect/suspend.h"
 
 #include "base/error.h"
@@ -19,7 +22,7 @@ typedef struct suspension_slot {
     ju_stopped_thread stopped;
 } suspension_slot;
 
-/* A thread's slot is among the `longest_slot_search` that start at its id. */
+/* This is a hash table. A thread's slot is within `longest_slot_search` places of its id. */
 static suspension_slot suspension_slots[JU_MAX_SUSPENDED];
 static atomic_size_t longest_slot_search;
 static uint64_t suspensions_so_far;
@@ -62,7 +65,8 @@ static void give_up_turn(void) {
     announce_change();
 }
 
-/* At a time when thread `id`, which may be 0, is not suspended (S2). */
+/* Takes the turn at a moment when thread `id`, which may be 0, is not suspended (S2). Returns false
+ * if the deadline comes first. */
 static bool take_turn(ju_thread_id id, uint64_t deadline) {
     for (bool in_time = true; in_time;) {
         unsigned changes = atomic_load(&suspension_changes);
@@ -78,7 +82,7 @@ static bool take_turn(ju_thread_id id, uint64_t deadline) {
     return false;
 }
 
-/* The first slot in use from `index` on, or JU_MAX_SUSPENDED. */
+/* Returns the first slot in use from `index` on, or JU_MAX_SUSPENDED. */
 static size_t next_used_slot(size_t index) {
     if (!atomic_load(&longest_slot_search))
         return JU_MAX_SUSPENDED;
@@ -165,7 +169,7 @@ ju_status ju_cursor_init_suspended(ju_cursor *cursor, const ju_suspension *suspe
     ju_walk *walk = ju_walk_of(cursor);
     ju_prepare_walk(walk, &ju_local_space, stopped->current);
     walk->suspension = suspension->ticket;
-    /* A stack is readable above a context that was written on it, which spares probing. */
+    /* The kernel wrote the context on this stack, so all above it can be read without probing. */
     if (ju_stack_holds(walk->stack, context))
         walk->window =
             (ju_window){context, (uintptr_t)walk->stack.high - context - sizeof(uintptr_t) + 1};

@@ -1,4 +1,4 @@
-/* What other files need to know of suspension. */
+/* The state of suspended threads, as cursors and the fork handlers need it. */
 #ifndef JU_INSPECT_SUSPEND_H
 #define JU_INSPECT_SUSPEND_H
 
@@ -8,7 +8,7 @@
 /* Whether the thread has stayed stopped since the suspension with this ticket. */
 bool ju_still_suspended(uint64_t ticket);
 
-/* In the child of a fork, which has no other threads. */
+/* Forgets every suspension. It is for the child of a fork, which has no other threads. */
 void ju_forget_suspensions(void);
 
 #endif

@@ -41,15 +41,18 @@ static inline bool ju_is_executable_now(uintptr_t address) {
  * second, and READ_IMPLIES_EXEC the first. */
 bool ju_can_guard_code(void);
 
-/* False, with nothing changed, on failure. */
+/* Takes execute permission from the generated code. On failure it changes nothing and returns
+ * false. */
 bool ju_guard_code(const ju_code_pages *pages);
 
-/* If `may_have_changed`, pages that another thread has given a new protection keep it. */
+/* Gives execute permission back. If `may_have_changed`, pages to which another thread has given a
+ * new protection keep that. */
 void ju_unguard_code(const ju_code_pages *pages, bool may_have_changed);
 
 bool ju_has_other_threads(void);
 
-/* Such a thread would be killed if it entered guarded code. True also if it cannot be told. */
+/* Returns whether another thread blocks SIGSEGV, or true if that cannot be told. Such a thread
+ * would be killed if it entered guarded code. */
 bool ju_another_thread_blocks_faults(void);
 
 #endif

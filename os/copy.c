@@ -11,7 +11,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* Every pipe holds a page at least. */
+/* The write cannot block, since every pipe has room for a page at least. */
 static bool copy_through_pipe(ju_memory_span span, char *buffer) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))

@@ -13,7 +13,8 @@ typedef struct ju_memory_span {
     size_t size;
 } ju_memory_span;
 
-/* Copies two spans, one after the other, for the price of one. All of it or false. */
+/* Copies two spans, one after the other, in one system call. Returns false unless it copied both
+ * whole. */
 bool ju_copy_two_spans(ju_memory_span first, ju_memory_span second, void *buffer);
 
 static inline bool ju_copy_own_memory(uintptr_t address, void *buffer, size_t size) {

@@ -1,4 +1,4 @@
-/* Asking Linux about the calling thread's CPU. */
+/* Asks Linux for the length of the calling thread's vector registers. */
 #include "os/cpu_state.h"
 
 #include <errno.h>

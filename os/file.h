@@ -17,13 +17,14 @@ typedef struct ju_file {
 bool ju_open_file(const char *path, ju_file *file);
 void ju_close_file(const ju_file *file);
 
-/* All of it or false. `file` is a ju_file. Unlike a mapping, this survives a truncation. */
+/* Returns false unless it read all `size` bytes. `file` is a ju_file. Unlike reading a mapping,
+ * this does not fault if the file has been truncated. */
 bool ju_read_file(void *file, uint64_t position, void *buffer, size_t size);
 
 /* A number that changes when the file at `path` is written or replaced. 0 if there is none. */
 uint64_t ju_file_version(const char *path);
 
-/* All of it or false. */
+/* Returns false unless it wrote all `size` bytes. */
 bool ju_write_all(int descriptor, const void *bytes, size_t size);
 
 /* Zeroed memory straight from the kernel, or NULL. */

@@ -1,4 +1,4 @@
-/* Probing pages with a system call that reads them. */
+/* Finds out whether a page can be read, by having a system call read it. */
 #include "os/probe.h"
 
 #include "os/copy.h"

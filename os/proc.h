@@ -26,7 +26,7 @@ typedef struct ju_mapping {
     const char *path; /* empty for anonymous memory, or a name in brackets such as "[stack]" */
 } ju_mapping;
 
-/* Zero is a valid empty one. */
+/* A process's mappings. A zeroed struct is a valid, empty map. */
 typedef struct ju_memory_map {
     ju_writer mappings; /* ju_mapping, by address */
     ju_writer text;     /* holds their paths */
@@ -55,7 +55,8 @@ typedef struct ju_task_facts {
     long tracer;
 } ju_task_facts;
 
-/* What is not known is 0. It allocates nothing, so that a process can always be released. */
+/* A field that cannot be read is 0. This allocates nothing, so that a traced process can be
+ * released even when memory has run out. */
 ju_task_facts ju_facts_of_task(int32_t id);
 
 #endif

@@ -190,7 +190,8 @@ static void handle_system_call(void *context) {
         *number = (uintptr_t)result;
         show_instruction(context);
     } else {
-        /* It runs again, and calls stay allowed until the trap that follows it. */
+        /* The system call's instruction runs again, and system calls stay allowed until the
+         * single-step trap that follows it. */
         *ju_traced_word(context, cpu->context_pc) -= SYSTEM_CALL_SIZE;
         ju_trace_from(context);
     }
@@ -245,7 +246,8 @@ static void interrupt_traced_thread(void) {
 /* Returns whether the instruction can now be fetched. The interruption is sent under the lock, so
  * it arrives before the traced thread can enter a system call that it would cut short. */
 static bool wait_until_unguarded(uintptr_t address) {
-    if (getpid() != self_trace.process) { /* This is a child, where nobody else will do it. */
+    /* In a forked child there is no traced thread to restore the permissions. */
+    if (getpid() != self_trace.process) {
         if (self_trace.is_guarded)
             ju_unguard_code(self_trace.pages, true);
         self_trace.is_guarded = false;
@@ -323,7 +325,8 @@ ju_status ju_start_trace(const ju_trace_client *client) {
         ju_free(pages, sizeof *pages);
         return ju_fail(JU_ERR_SYSTEM, "cannot read the mappings from /proc/self/maps");
     }
-    if (self_trace.process != getpid()) { /* A child may have copied another thread's wait. */
+    /* A forked child may have inherited the state of a thread that was waiting. */
+    if (self_trace.process != getpid()) {
         unlock_trace();
         self_trace.waiting_threads = 0;
     }

@@ -21,10 +21,11 @@ enum { PRIVATE_FUTEX_WAIT = 128, PRIVATE_FUTEX_WAKE = 129 };
 
 enum { NANOSECONDS_PER_SECOND = 1000000000 };
 
-/* An exiting thread blocks every signal and tells nobody, so the asker looks this often. */
+/* An exiting thread blocks every signal and tells nobody, so the thread that waits for it checks
+ * this often whether it still exists. */
 enum { EXIT_POLL_NANOSECONDS = 2000000 };
 
-/* In the handler's frame. */
+/* A stopped thread keeps this in the frame of its signal handler. */
 typedef struct parked_thread {
     void *context;
     void *current;
@@ -35,7 +36,8 @@ static int stop_signal; /* 0 if there is none */
 static struct sigaction action_before_stops;
 static _Atomic(void *(*)(void)) identify_thread;
 
-/* 0, or request_to(a thread), or the address of that thread's parked_thread. */
+/* This is 0 when there is no request, then request_to(the thread) while one is open, and then the
+ * address of that thread's parked_thread once it has answered. */
 static atomic_uintptr_t stop_request;
 static atomic_uint stop_answers;
 
@@ -43,7 +45,7 @@ static uintptr_t request_to(ju_thread_id id) {
     return (uintptr_t)id << 1 | 1;
 }
 
-/* 0, or the error. */
+/* Makes a system call, and returns 0 or its errno value. */
 static int call_keeping_errno(long number, uintptr_t a, uintptr_t b, uintptr_t c, const void *d) {
     int saved_errno = errno;
     int error = syscall(number, a, b, c, d) < 0 ? errno : 0;
@@ -65,7 +67,7 @@ bool ju_os_wait(atomic_uint *word, unsigned value, uint64_t deadline) {
     uint64_t now = ju_os_now();
     if (now >= deadline)
         return false;
-    /* Two longs, whatever libc's time_t is. */
+    /* This system call takes its timeout as two longs, whatever the size of libc's time_t. */
     long left[] = {(long)((deadline - now) / NANOSECONDS_PER_SECOND),
                    (long)((deadline - now) % NANOSECONDS_PER_SECOND)};
     call_keeping_errno(SYS_futex, (uintptr_t)word, PRIVATE_FUTEX_WAIT, value,
@@ -82,7 +84,8 @@ static void park_if_asked(int signal_number, siginfo_t *info, void *context) {
     (void)info;
     parked_thread parked = {.context = context, .current = JU_ACQUIRE(identify_thread)()};
 #ifdef JU_THREAD_SANITIZER
-    /* It runs handlers later, with a copy of a context that the thread has left by then. */
+    /* ThreadSanitizer runs handlers late, with a copy of a context that the thread has left by
+     * then. */
     ucontext_t here = {0};
     getcontext(&here);
     parked.context = &here;

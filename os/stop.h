@@ -22,7 +22,7 @@ void ju_os_continue(const ju_stopped_thread *stopped);
 
 ju_thread_id ju_os_thread_id(void);
 
-/* Monotonic nanoseconds. */
+/* Returns the time in nanoseconds, on a clock that never goes back. */
 uint64_t ju_os_now(void);
 
 #define JU_NO_DEADLINE UINT64_MAX

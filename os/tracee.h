@@ -22,15 +22,15 @@ typedef struct ju_tracees {
 /* Stops every thread. Even if it fails, ju_release_tracees must follow. */
 ju_status ju_stop_tracees(ju_tracees *tracees);
 
-/* The same for one thread. JU_NOT_FOUND if it has ended, or does not stop within a second. */
+/* Stops one thread. Returns JU_NOT_FOUND if it has ended, or does not stop within a second. */
 ju_status ju_stop_tracee(ju_tracees *tracees, int32_t id);
 
-/* Afterwards only threads that have not stopped yet are left. */
+/* Lets the stopped threads go on. Only those that have not stopped yet stay in the list. */
 void ju_release_tracees(ju_tracees *tracees);
 
 const ju_tracee *ju_find_tracee(const ju_tracees *tracees, int32_t id);
 
-/* All of it or false. `id` is any living thread of the process. */
+/* Returns false unless it read all `size` bytes. `id` is any living thread of the process. */
 bool ju_read_tracee_memory(int32_t id, uint64_t address, void *buffer, size_t size);
 bool ju_write_tracee_memory(int32_t id, uint64_t address, const void *bytes, size_t size);
 

@@ -1,4 +1,5 @@
-/* Linux gives the tracer's pid in /proc. Nothing but its name says what kind of program it is. */
+/* Finds out whether a debugger traces this process. Linux gives the tracer's pid in /proc, and
+ * nothing but the tracer's name says what kind of program it is. */
 #include "os/tracer.h"
 
 #include <errno.h>

@@ -31,7 +31,8 @@ static atomic_uint outside_call;
 
 /* Only the holder uses these. */
 static struct {
-    int cancel_state;
+    int cancel_state; /* as it was, if `forbids_cancellation` */
+    bool forbids_cancellation;
     unsigned outside_depth; /* An allocator may call us back, and we may then allocate. */
     bool is_in_fork_handler;
     ju_after_unlock *actions;
@@ -121,11 +122,17 @@ void ju_unlock_in_child(void) {
  * jitinfo/table.h T4). */
 static void become_holder(uintptr_t thread) {
     JU_STORE(holding_thread, thread);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holder.cancel_state);
+    holder.forbids_cancellation = false;
     JU_FENCE(memory_order_release);
 }
 
-void ju_lock(void) {
+void ju_forbid_cancellation(void) {
+    if (!holder.forbids_cancellation)
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holder.cancel_state);
+    holder.forbids_cancellation = true;
+}
+
+void ju_lock_briefly(void) {
     uintptr_t thread = calling_thread();
     /* Another library's fork handler is calling us between two of ours. */
     bool is_in_fork_handler = JU_LOAD(current_fork.thread) == thread;
@@ -136,16 +143,25 @@ void ju_lock(void) {
     become_holder(thread);
 }
 
+void ju_lock(void) {
+    ju_lock_briefly();
+    ju_forbid_cancellation();
+}
+
 bool ju_try_lock(void) {
     if (pthread_mutex_trylock(&writer_mutex))
         return false;
     holder.is_in_fork_handler = false;
     become_holder(calling_thread());
+    ju_forbid_cancellation();
     return true;
 }
 
 void ju_unlock(void) {
+    if (JU_UNLIKELY(holder.actions))
+        ju_forbid_cancellation();
     int cancel_state = holder.cancel_state;
+    bool forbade_cancellation = holder.forbids_cancellation;
     bool is_in_fork_handler = holder.is_in_fork_handler;
     ju_after_unlock *node = holder.actions;
     holder.actions = NULL;
@@ -158,7 +174,8 @@ void ju_unlock(void) {
     }
     if (JU_UNLIKELY(is_in_fork_handler))
         ju_lock_before_fork();
-    pthread_setcancelstate(cancel_state, &cancel_state);
+    if (forbade_cancellation)
+        pthread_setcancelstate(cancel_state, &cancel_state);
 }
 
 void ju_run_after_unlock(ju_after_unlock *node) {
@@ -169,6 +186,7 @@ void ju_run_after_unlock(ju_after_unlock *node) {
 void ju_begin_outside_call(ju_outside_call call) {
     if (holder.outside_depth++)
         return;
+    ju_forbid_cancellation();
     JU_RELEASE(outside_call, JU_LOAD(outside_call) + OUTSIDE_CALL_STEP + call);
     if (call == JU_CALLING_UNWINDER)
         ju_pause_heap_profiler();

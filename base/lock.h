@@ -14,6 +14,11 @@ void ju_lock(void);
 bool ju_try_lock(void);
 void ju_unlock(void);
 
+/* ju_lock in two halves, for hot paths. The holder calls the second before anything that may be a
+ * cancellation point, except that an outside call does so itself. */
+void ju_lock_briefly(void);
+void ju_forbid_cancellation(void);
+
 bool ju_holds_lock(void);
 
 /* Code outside the library that takes locks of its own. */

@@ -10,6 +10,8 @@
 #include "elf/reader.h"
 #include "gdbjit/image.h"
 #include "gdbjit/image_set.h"
+#include "jitinfo/table.h"
+#include "jitinfo/writes.h"
 
 #include <link.h>
 
@@ -49,6 +51,17 @@ static ju_debug_object *debug_object_of(uint32_t first) {
     return ju_pointer(ju_map_next(&debug_objects, first, &probes));
 }
 
+static bool record_is_being_written(const ju_record *record) {
+    return ju_is_being_written(JU_LOAD(record->start), JU_LOAD(record->size));
+}
+
+static bool batch_is_being_written(uint32_t first) {
+    JU_EACH_RECORD (record, ju_record_at(first))
+        if (record_is_being_written(record))
+            return true;
+    return false;
+}
+
 /* Lists the batch's object if it has one. Otherwise appends to `missing` its records that are not
  * shown yet. `foreign` says which kind of batch to show. */
 static ju_status gather_batch(uint32_t first, bool foreign, ju_writer *missing) {
@@ -64,10 +77,10 @@ static ju_status gather_batch(uint32_t first, bool foreign, ju_writer *missing) 
         ju_status status = is_described_elsewhere ? ju_image_set_avoid(record) : JU_OK;
         if (status)
             return status;
-        if (!is_described_elsewhere)
+        if (!is_described_elsewhere && !record_is_being_written(record))
             ju_put_uint(missing, (uintptr_t)record, sizeof(uintptr_t));
     }
-    if (object)
+    if (object && !batch_is_being_written(first))
         ju_list_entry(&object->entry);
     return missing->failed ? ju_fail_memory() : JU_OK;
 }
@@ -114,6 +127,50 @@ void ju_debugger_hide(uint32_t first) {
     } else {
         ju_image_set_remove(first);
     }
+}
+
+void ju_debugger_hide_range(uintptr_t start, size_t size) {
+    ju_image_set_remove_range(start, size);
+    for (size_t i = 0; i < debug_objects.capacity; i++) {
+        ju_debug_object *object = ju_pointer(debug_objects.entries[i].value);
+        if (object && object->entry.is_listed &&
+            batch_is_being_written((uint32_t)debug_objects.entries[i].key)) {
+            ju_unlist_entry(&object->entry);
+            ju_refresh_breakpoints();
+        }
+    }
+}
+
+/* A record does not know its batch, so only a search of them shows whether it has an object. */
+static bool has_debug_object(const ju_record *wanted) {
+    for (size_t i = 0; i < debug_objects.capacity; i++) {
+        uint32_t first =
+            debug_objects.entries[i].value ? (uint32_t)debug_objects.entries[i].key : 0;
+        JU_EACH_RECORD (record, ju_record_at(first))
+            if (record == wanted)
+                return true;
+    }
+    return false;
+}
+
+ju_status ju_debugger_show_range(uintptr_t start, size_t size, bool with_foreign) {
+    for (size_t i = 0; i < debug_objects.capacity; i++) {
+        ju_debug_object *object = ju_pointer(debug_objects.entries[i].value);
+        if (object && !object->entry.is_listed &&
+            !batch_is_being_written((uint32_t)debug_objects.entries[i].key))
+            ju_list_entry(&object->entry);
+    }
+    ju_writer missing = {0};
+    for (const ju_record *record = NULL; (record = ju_table_next(record, start, start + size));)
+        if ((with_foreign || !(JU_LOAD(record->flags) & JU_RECORD_FOREIGN)) &&
+            !record_is_being_written(record) && !ju_image_set_has(record) &&
+            !has_debug_object(record))
+            ju_put_uint(&missing, (uintptr_t)record, sizeof(uintptr_t));
+    ju_status status = missing.failed ? ju_fail_memory()
+                                      : ju_image_set_add(JU_ITEMS(missing, const ju_record *),
+                                                         JU_ITEM_COUNT(missing, const ju_record *));
+    ju_writer_free(&missing);
+    return status;
 }
 
 void ju_debugger_hide_all(void) {

@@ -17,6 +17,10 @@ ju_status ju_debugger_show_all_foreign(void);
 /* Hides the batch if it is shown, and frees its object if it has one. It needs no memory. */
 void ju_debugger_hide(uint32_t first);
 
+/* These hide the functions in a range, and show those there that are not being written. */
+void ju_debugger_hide_range(uintptr_t start, size_t size);
+ju_status ju_debugger_show_range(uintptr_t start, size_t size, bool with_foreign);
+
 /* Hides everything. Batches keep their objects, so that they can be shown again. */
 void ju_debugger_hide_all(void);
 

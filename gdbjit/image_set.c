@@ -12,6 +12,7 @@
 
 #include "base/memory.h"
 #include "gdbjit/image.h"
+#include "jitinfo/table.h"
 
 #include <stdlib.h>
 
@@ -197,26 +198,26 @@ ju_status ju_image_set_avoid(const ju_record *record) {
     return rebuild_window(window, NULL, 0, JU_MAX_IMAGE_MEMBERS);
 }
 
-/* Hides the records of a batch from `first` up to `end`. */
-static void remove_shown_records(uint32_t first, uint32_t end) {
-    ju_image *changed = NULL;
-    for (uint32_t index = first; index != end; index = ju_used_record(index)->next) {
-        const ju_record *record = ju_used_record(index);
-        image_window window = window_at(JU_LOAD(record->start));
-        ju_image *image = image_in(window);
-        ju_image_member *member = image ? ju_image_member_of(image, record) : NULL;
-        if (!member)
-            continue;
-        if (image->entry.is_listed) {
-            ju_unlist_entry(&image->entry);
-            image->next = changed;
-            changed = image;
-        }
-        ju_erase_member(image, member);
-        listed_functions--;
-        if (!image->live)
-            resize_window(window, 0);
+/* Takes a record out of its image, if it is shown. The image joins `*changed`, and stays off the
+ * debuggers' list until list_changed_images. */
+static void erase_record(const ju_record *record, ju_image **changed) {
+    image_window window = window_at(JU_LOAD(record->start));
+    ju_image *image = image_in(window);
+    ju_image_member *member = image ? ju_image_member_of(image, record) : NULL;
+    if (!member)
+        return;
+    if (image->entry.is_listed) {
+        ju_unlist_entry(&image->entry);
+        image->next = *changed;
+        *changed = image;
     }
+    ju_erase_member(image, member);
+    listed_functions--;
+    if (!image->live)
+        resize_window(window, 0);
+}
+
+static void list_changed_images(ju_image *changed) {
     for (ju_image *next; changed; changed = next) {
         next = changed->next;
         bool stays = changed->live;
@@ -230,11 +231,23 @@ static void remove_shown_records(uint32_t first, uint32_t end) {
 }
 
 void ju_image_set_remove(uint32_t first) {
-    remove_shown_records(first, 0);
+    ju_image *changed = NULL;
+    JU_EACH_RECORD (record, ju_record_at(first))
+        erase_record(record, &changed);
+    list_changed_images(changed);
 }
 
 void ju_image_set_remove_one(uint32_t index) {
-    remove_shown_records(index, ju_used_record(index)->next);
+    ju_image *changed = NULL;
+    erase_record(ju_used_record(index), &changed);
+    list_changed_images(changed);
+}
+
+void ju_image_set_remove_range(uintptr_t start, size_t size) {
+    ju_image *changed = NULL;
+    for (const ju_record *record = NULL; (record = ju_table_next(record, start, start + size));)
+        erase_record(record, &changed);
+    list_changed_images(changed);
 }
 
 void ju_image_set_clear(void) {

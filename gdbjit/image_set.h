@@ -18,6 +18,7 @@ ju_status ju_image_set_avoid(const ju_record *record);
  * needs no memory. */
 void ju_image_set_remove(uint32_t first);
 void ju_image_set_remove_one(uint32_t index);
+void ju_image_set_remove_range(uintptr_t start, size_t size);
 
 /* Hides and frees everything. */
 void ju_image_set_clear(void);

@@ -13,4 +13,5 @@ ju_core_sources(
     table_read.c
     table_write.c
     view.c
+    writes.c
 )

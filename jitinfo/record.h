@@ -6,13 +6,13 @@
  * R2. `id` is positive exactly while the record is live. An id comes back only after 2^36 more
  *     registrations, and then only if its function lands in the same record.
  * R3. A writer fills a record, and what it points to, before it stores the id (release). It clears
- *     the id, and then fences (release), before it changes or frees any of that. Only `start`
- *     changes in a live record, in one store, when its function moves. So does a borrowed `fde`,
- *     when its owner deregisters it.
- * R4. A reader loads the id (acquire), copies what it needs, fences (acquire) and loads the id
- *     again. If it saw a later write, the fences make it see the cleared id too. So equal positive
- *     ids mean that the copy is of one live function. Otherwise the reader reports that the
- *     function is gone; it never waits.
+ *     the id, and then fences (release), before it changes or frees any of that. In a live
+ *     record, `start` changes when its function moves. When it grows, `fde`, `detail`, `flags` and
+ *     then `size` change, one store each, and what the old ones point to stays until it is removed.
+ * So does a borrowed `fde`, when its owner deregisters it. R4. A reader loads the id (acquire),
+ * copies what it needs, fences (acquire) and loads the id again. If it saw a later write, the
+ * fences make it see the cleared id too. So equal positive ids mean that the copy is of one live
+ * function. Otherwise the reader reports that the function is gone; it never waits.
  *
  * tests/jitinfo has a model of this and of table.h for the Spin model checker. */
 #ifndef JU_JITINFO_RECORD_H
@@ -34,6 +34,7 @@ enum {
     JU_RECORD_INDEX_ONLY = 1 << 4,   /* not given to the system unwinders */
     JU_RECORD_DISPATCHED = 1 << 5,   /* our personality and dispatcher run its clauses */
     JU_RECORD_MOVING = 1 << 6,       /* new code may overlap it for now */
+    JU_RECORD_GROWN = 1 << 7,        /* first records only: it keeps older descriptions */
     JU_RECORD_DISPLACED = 1 << 10,   /* foreign, and an index-only record has its place */
     JU_RECORD_BORROWS_FDE = 1 << 11, /* index-only, and `fde` is the displaced record's */
     JU_RECORD_CALLED = 1 << 12,      /* a fragment that begins a funclet */

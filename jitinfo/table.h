@@ -176,9 +176,21 @@ bool ju_table_reserve_for_move(size_t records);
 /* A record that overlaps the range and is not JU_RECORD_MOVING, or NULL. */
 const ju_record *ju_table_overlap(uintptr_t start, size_t size);
 
+/* For going through the records in [start, end): the lowest, or the next after `previous`. */
+static inline const ju_record *ju_table_next(const ju_record *previous, uintptr_t start,
+                                             uintptr_t end) {
+    if (previous)
+        start = JU_LOAD(previous->start) + JU_LOAD(previous->size);
+    return start < end ? ju_table_overlap(start, end - start) : NULL;
+}
+
 /* The record may overlap only one that is JU_RECORD_MOVING. If it does, either of the two may be
  * missing from cells that it covers whole, so remove both afterwards. */
 void ju_table_insert(uint32_t index);
+
+/* The record's size has just been raised from `old_size`, over addresses that were free. Readers
+ * find its older part throughout. ju_table_reserve has been called. */
+void ju_table_grow(uint32_t index, size_t old_size);
 
 /* Needs no memory. */
 void ju_table_remove(uint32_t index);

@@ -268,6 +268,23 @@ void ju_table_insert(uint32_t index) {
         place_in_cells(ju_table.roots, JU_ROOT_SHIFT, JU_COUNT(ju_table.roots) - 1, index, whole);
 }
 
+void ju_table_grow(uint32_t index, size_t old_size) {
+    record_part whole = whole_record(index);
+    uintptr_t old_high = whole.low + old_size - 1;
+    unsigned shift = JU_ROOT_SHIFT;
+    uintptr_t leaf = ju_descend(JU_LOAD(ju_table.roots[old_high >> shift]), &shift, old_high);
+    record_part in_leaf = part_in_cell(whole, old_high, shift);
+    ju_bucket *bucket = ju_slot_target(leaf, JU_SLOT_BUCKET);
+    for (uint64_t lanes = ju_slot_tag(leaf) == JU_SLOT_BUCKET ? lanes_in_use(bucket) : 0; lanes;) {
+        unsigned lane = ju_take_lowest_bit(&lanes);
+        if (JU_LOAD(bucket->records[lane]) == index)
+            set_lane(bucket, lane, shift, index, in_leaf);
+    }
+    if (in_leaf.high < whole.high)
+        place_in_cells(ju_table.roots, JU_ROOT_SHIFT, JU_COUNT(ju_table.roots) - 1, index,
+                       (record_part){in_leaf.high + 1, whole.high});
+}
+
 /* Returns whether the bucket is empty now. */
 JU_INLINE bool clear_in_bucket(ju_bucket *bucket, uint8_t key, uint32_t index) {
     unsigned in_use = lanes_in_use(bucket);

@@ -8,6 +8,7 @@
 #include "base/dwarf_constants.h"
 #include "base/memory.h"
 #include "jitinfo/table.h"
+#include "jitinfo/writes.h"
 #include "perfjit/file.h"
 #include "perfjit/jitdump_format.h"
 #include "perfjit/perf.h"
@@ -313,7 +314,8 @@ static ju_status write_dump_run(dump_buffers *buffers, dump_piece *pieces, size_
     place_run_rules(pieces, count);
     ju_status status = JU_OK;
     for (size_t i = 0; i < count && (!status || status == JU_ERR_LIMIT); i++) {
-        if (JU_LOAD(pieces[i].first->flags) & JU_RECORD_DISPLACED)
+        if ((JU_LOAD(pieces[i].first->flags) & JU_RECORD_DISPLACED) ||
+            ju_is_being_written(pieces[i].start, pieces[i].size))
             continue;
         pieces[i].time = jitdump_time();
         ju_status result = write_dump_piece(buffers, &pieces[i]);
@@ -347,6 +349,13 @@ static ju_status write_padded_batch(dump_buffers *buffers, const ju_record *firs
     return status;
 }
 
+static void free_dump_buffers(dump_buffers *buffers) {
+    ju_writer_free(&buffers->records);
+    ju_writer_free(&buffers->unwind);
+    ju_writer_free(&buffers->programs);
+    ju_writer_free(&buffers->search_table);
+}
+
 ju_status ju_write_jitdump(uint32_t first) {
     dump_buffers buffers = {0};
     const ju_record *next = ju_record_at(first);
@@ -359,9 +368,29 @@ ju_status ju_write_jitdump(uint32_t first) {
         status = result ? result : status;
         next = piece.end;
     }
-    ju_writer_free(&buffers.records);
-    ju_writer_free(&buffers.unwind);
-    ju_writer_free(&buffers.programs);
-    ju_writer_free(&buffers.search_table);
+    free_dump_buffers(&buffers);
+    return status;
+}
+
+/* The piece that holds a record, among those of its function. */
+static dump_piece piece_holding(const ju_record *record) {
+    dump_piece piece = piece_from(ju_record_at(ju_index_of(JU_LOAD(record->id))));
+    while (JU_LOAD(record->start) - piece.start >= piece.size)
+        piece = piece_from(piece.end);
+    return piece;
+}
+
+ju_status ju_rewrite_jitdump(uintptr_t start, size_t size) {
+    dump_buffers buffers = {0};
+    ju_status status = JU_OK;
+    const ju_record *record;
+    for (uintptr_t at = start;
+         (!status || status == JU_ERR_LIMIT) && (record = ju_table_next(NULL, at, start + size));) {
+        dump_piece piece = piece_holding(record);
+        ju_status result = write_dump_run(&buffers, &piece, 1);
+        status = result ? result : status;
+        at = piece.start + piece.size;
+    }
+    free_dump_buffers(&buffers);
     return status;
 }

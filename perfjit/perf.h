@@ -15,6 +15,9 @@ ju_status ju_open_jitdump(void);
 ju_status ju_write_jitdump(uint32_t first);
 void ju_close_jitdump(void);
 
+/* Writes the functions in a range again, with their code as it is now. */
+ju_status ju_rewrite_jitdump(uintptr_t start, size_t size);
+
 /* An upper bound on the bytes that perf will assign to unwind rules after any fragment of the
  * builder's function. It needs no lock. */
 size_t ju_jitdump_padding(const ju_builder *builder);

@@ -2,6 +2,7 @@ ju_core_sources(
     accelerate.c
     fde_finder.c
     foreign.c
+    grow.c
     import.c
     next.c
     prepare.c
@@ -9,7 +10,9 @@ ju_core_sources(
     register.c
     settings.c
     start_up.c
-    takeover.c tools.c
+    takeover.c
+    tools.c
     true_fde.c
     verbose.c
+    write.c
 )

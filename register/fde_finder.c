@@ -18,14 +18,40 @@ JU_INLINE const void *fde_of_record(const ju_record *record, uintptr_t pc, ju_fd
     return JU_LIKELY(is_foreign) ? fde : ju_true_fde(record, id);
 }
 
+/* Answers in modules that stay loaded. The two words are stored apart, so the second is a hash of
+ * the first and the pc, which a torn or foreign pair will not match. */
+typedef struct recent_fde {
+    _Atomic uint64_t offsets; /* from the pc: back to the function's start, and on to its FDE */
+    _Atomic uint64_t check;
+} recent_fde;
+
+enum { RECENT_BITS = 9 };
+static recent_fde recent_fdes[1 << RECENT_BITS];
+
+static uint64_t check_of(uintptr_t pc, uint64_t offsets) {
+    return offsets * UINT64_C(0xd1b54a32d192ed03) + pc;
+}
+
 /* libgcc up to 12 would take a lock for this, which a forked child may find held for ever. */
 static const void *fde_of_module(uintptr_t pc, ju_fde_bases *bases) {
-    ju_module module;
-    ju_fde fde;
-    if (ju_find_module(pc, &module) || ju_find_module_fde(&module, pc, &fde))
-        return NULL;
-    *bases = (ju_fde_bases){.function = ju_pointer(fde.start)};
-    return (const uint8_t *)fde.section.bytes + fde.record.offset;
+    recent_fde *recent = &recent_fdes[(pc * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - RECENT_BITS)];
+    uint64_t offsets = JU_LOAD(recent->offsets);
+    if (!offsets || JU_LOAD(recent->check) != check_of(pc, offsets)) {
+        ju_module module;
+        ju_fde fde;
+        if (ju_find_module(pc, &module) || ju_find_module_fde(&module, pc, &fde))
+            return NULL;
+        const uint8_t *bytes = (const uint8_t *)fde.section.bytes + fde.record.offset;
+        *bases = (ju_fde_bases){.function = ju_pointer(fde.start)};
+        if (module.is_permanent && module.end - module.start <= INT32_MAX) {
+            offsets = (uint64_t)(pc - fde.start) << 32 | (uint32_t)((uintptr_t)bytes - pc);
+            JU_STORE(recent->offsets, offsets);
+            JU_STORE(recent->check, check_of(pc, offsets));
+        }
+        return bytes;
+    }
+    *bases = (ju_fde_bases){.function = ju_pointer(pc - (uintptr_t)(offsets >> 32))};
+    return ju_pointer(pc + (uintptr_t)(intptr_t)(int32_t)offsets);
 }
 
 static JU_NOINLINE const void *find_fde_slowly(void *pc, ju_fde_bases *bases,

@@ -17,18 +17,23 @@ static struct {
 } foreign;
 
 /* From the lowest CIE that the table uses, which may lie before it, to its terminator. Empty for
- * 64-bit lengths and for a CIE after its FDE, which are left to libgcc. */
+ * 64-bit lengths, for a CIE after its FDE, and for a table that ends in a CIE, as one does whose
+ * FDEs will change (register/system/table.c). Those are left to libgcc. */
 static ju_section foreign_section(const uint8_t *table) {
     uintptr_t lowest = (uintptr_t)table;
     const uint8_t *record = table;
+    bool ends_in_cie = false;
     for (uint32_t head[2]; memcpy(head, record, sizeof *head), head[0];
          record += sizeof *head + head[0]) {
         memcpy(head, record, sizeof head);
         if (head[0] > INT32_MAX || head[1] > INT32_MAX)
             return (ju_section){0};
+        ends_in_cie = !head[1];
         if (head[1] && (uintptr_t)ju_cie_of(record) < lowest)
             lowest = (uintptr_t)ju_cie_of(record);
     }
+    if (ends_in_cie)
+        return (ju_section){0};
     return (ju_section){
         .bytes = ju_pointer(lowest), .size = (uintptr_t)record - lowest, .address = lowest};
 }

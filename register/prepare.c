@@ -1,5 +1,7 @@
 #include "register/prepare.h"
 
+#include "base/map.h"
+#include "base/pool.h"
 #include "jitinfo/history.h"
 #include "jitinfo/shape.h"
 #include "throw/personality.h"
@@ -48,14 +50,17 @@ static bool needs_our_personality(const ju_builder *builder) {
            (builder->lists[JU_LIST_CLAUSES].size || builder->function.pushes_transitions);
 }
 
+uint32_t ju_choose_personality(ju_builder *builder) {
+    uint32_t flags = builder->function.has_no_rules ? JU_RECORD_NO_RULES : 0;
+    if (!needs_our_personality(builder))
+        return flags;
+    builder->frame.cie.personality.value = (uintptr_t)ju_personality;
+    return flags | JU_RECORD_DISPATCHED;
+}
+
 ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const char *name,
                               uint32_t flags, ju_function_id *id) {
-    if (needs_our_personality(builder)) {
-        flags |= JU_RECORD_DISPATCHED;
-        builder->frame.cie.personality.value = (uintptr_t)ju_personality;
-    }
-    if (builder->function.has_no_rules)
-        flags |= JU_RECORD_NO_RULES;
+    flags |= ju_choose_personality(builder);
     *id = 0;
     for (uint32_t number = 0; number < ju_fragment_count(builder); number++) {
         const ju_fragment *fragment = ju_fragment_at(builder, number);
@@ -75,6 +80,56 @@ ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const c
     return add_name_and_detail(ju_index_of(*id), builder, name);
 }
 
+/* A frame may be in the middle of an exception that uses these, so they go only with the function.
+ */
+typedef struct older_description {
+    struct older_description *next;
+    const uint8_t *fde;
+    const ju_detail *detail;
+} older_description;
+
+/* From the index of a function's first record to its oldest one, after which the newest comes. */
+static ju_map older_descriptions;
+
+bool ju_keep_description(uint32_t first, const uint8_t *fde, const ju_detail *detail) {
+    ju_record *record = ju_record_at(first);
+    older_description *older = ju_pool_allocate(sizeof *older);
+    if (!older)
+        return false;
+    *older = (older_description){.fde = fde, .detail = detail};
+    older_description *oldest = ju_pointer(ju_map_next(&older_descriptions, first, &(size_t){0}));
+    if (oldest) {
+        older->next = oldest->next;
+        oldest->next = older;
+    } else if (!ju_map_add(&older_descriptions, first, (uintptr_t)older)) {
+        ju_pool_free(older, sizeof *older);
+        return false;
+    }
+    JU_STORE(record->flags, JU_LOAD(record->flags) | JU_RECORD_GROWN);
+    return true;
+}
+
+void ju_cancel_kept_description(uint32_t first) {
+    older_description *oldest = ju_pointer(ju_map_next(&older_descriptions, first, &(size_t){0}));
+    older_description *newest = oldest->next ? oldest->next : oldest;
+    newest->fde = NULL;
+    newest->detail = NULL;
+}
+
+static JU_COLD void free_older_descriptions(uint32_t first) {
+    older_description *older = ju_pointer(ju_map_next(&older_descriptions, first, &(size_t){0}));
+    ju_map_remove(&older_descriptions, first, (uintptr_t)older);
+    for (older_description *next; older; older = next) {
+        next = older->next;
+        if (older->fde)
+            ju_release_shape(older->fde);
+        ju_free_detail(older->detail);
+        ju_pool_free(older, sizeof *older);
+    }
+    if (!older_descriptions.count)
+        ju_map_free(&older_descriptions);
+}
+
 /* Fragments share the first one's name and detail, so all are killed before those go. */
 static void retire_with_fragments(ju_record *first) {
     uint64_t id = JU_LOAD(first->id);
@@ -90,6 +145,8 @@ void ju_discard_records(uint32_t first) {
         ju_record *record = ju_record_at(index);
         if (!ju_fragment_number(record))
             retire_with_fragments(record);
+        if (JU_UNLIKELY(JU_LOAD(record->flags) & JU_RECORD_GROWN))
+            free_older_descriptions(index);
         if (JU_LOAD(record->fde) && !(JU_LOAD(record->flags) & JU_RECORD_FOREIGN))
             ju_release_shape(JU_LOAD(record->fde));
         uint32_t next = record->next;

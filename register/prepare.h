@@ -3,7 +3,7 @@
 #define JU_REGISTER_PREPARE_H
 
 #include "emit/builder.h"
-#include "jitinfo/record.h"
+#include "jitinfo/detail.h"
 
 /* Records linked by `next`. Zero is an empty list. */
 typedef struct ju_record_list {
@@ -16,9 +16,18 @@ typedef struct ju_record_list {
 ju_status ju_append_record(ju_record_list *list, uintptr_t start, size_t size, uint32_t flags,
                            ju_function_id *id);
 
+/* Gives a finished builder our personality routine if it needs that, and returns the JU_RECORD_
+ * flags that follow from its rules and clauses. */
+uint32_t ju_choose_personality(ju_builder *builder);
+
 /* Appends a record for each fragment of a finished builder. On failure the list may have some. */
 ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const char *name,
                               uint32_t flags, ju_function_id *id);
+
+/* Makes a live function own a shape and a detail, which may be NULL, until it is removed. False if
+ * there is no memory. The second takes back the latest such call. */
+bool ju_keep_description(uint32_t first, const uint8_t *fde, const ju_detail *detail);
+void ju_cancel_kept_description(uint32_t first);
 
 /* Frees records that are out of the table, and all that they own. */
 void ju_discard_records(uint32_t first);

@@ -13,26 +13,25 @@
 
 bool (*ju_evict_foreign)(const ju_record *record);
 
-static JU_COLD ju_status refuse_overlap(const ju_record *record, uintptr_t start,
+static JU_COLD ju_status refuse_overlap(const ju_record *record, uintptr_t start, size_t size,
                                         const ju_record *other) {
     uintptr_t other_start = JU_LOAD(other->start);
     return ju_fail(JU_ERR_OVERLAP,
                    "\"%.80s\" at [%#" PRIxPTR ", %#" PRIxPTR ") overlaps \"%.80s\" at [%#" PRIxPTR
                    ", %#" PRIxPTR ")",
-                   JU_LOAD(record->name), start, start + JU_LOAD(record->size),
-                   JU_LOAD(other->name), other_start, other_start + JU_LOAD(other->size));
+                   JU_LOAD(record->name), start, start + size, JU_LOAD(other->name), other_start,
+                   other_start + JU_LOAD(other->size));
 }
 
-/* Readies the table for `record` at `start`. */
-static ju_status make_room(const ju_record *record, uintptr_t start) {
+ju_status ju_make_room(const ju_record *record, uintptr_t start, size_t size) {
     if (!ju_table_reserve())
         return ju_fail_memory();
-    for (const ju_record *other; (other = ju_table_overlap(start, JU_LOAD(record->size)));) {
+    for (const ju_record *other; (other = ju_table_overlap(start, size));) {
         /* Without the accelerator a foreign table would not be in our way, so it gives way. */
         bool other_is_foreign = JU_LOAD(other->flags) & JU_RECORD_FOREIGN;
         if (!other_is_foreign || (JU_LOAD(record->flags) & JU_RECORD_FOREIGN) ||
             !ju_evict_foreign(other))
-            return refuse_overlap(record, start, other);
+            return refuse_overlap(record, start, size, other);
     }
     return JU_OK;
 }
@@ -44,7 +43,7 @@ static void remove_from_table(uint32_t first) {
 
 JU_INLINE ju_status add_record(uint32_t index) {
     const ju_record *record = ju_used_record(index);
-    ju_status status = make_room(record, JU_LOAD(record->start));
+    ju_status status = ju_make_room(record, JU_LOAD(record->start), JU_LOAD(record->size));
     if (status == JU_OK)
         ju_table_insert(index);
     return status;
@@ -64,7 +63,8 @@ static JU_NOINLINE ju_status add_index_only_batch(uint32_t first) {
         const ju_record *theirs = ju_find_record_to_take_over(record);
         ju_status status = JU_OK;
         if (theirs && (JU_LOAD(theirs->flags) & JU_RECORD_DISPLACED))
-            status = refuse_overlap(record, start, theirs); /* The batch has it twice. */
+            status = refuse_overlap(record, start, JU_LOAD(record->size),
+                                    theirs); /* The batch has it twice. */
         else if (theirs)
             status = ju_prepare_takeover(index, theirs);
         else if (ju_table_overlap(start, 1) != record)
@@ -150,7 +150,7 @@ static ju_status rehearse_move(uint32_t first, uintptr_t distance, ju_record_lis
                            JU_LOAD(record->name));
         ju_function_id id = 0;
         ju_status status =
-            ju_table_reserve_for_move(count) ? make_room(record, start) : ju_fail_memory();
+            ju_table_reserve_for_move(count) ? ju_make_room(record, start, size) : ju_fail_memory();
         if (status || (status = ju_append_record(stand_ins, start, size, 0, &id)))
             return status;
         ju_table_insert(stand_ins->last);
@@ -163,7 +163,8 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
     JU_EACH_INDEX (index, first) {
         const ju_record *theirs = ju_taken_over_by(index);
         if (theirs && !ju_evict_foreign(theirs))
-            return refuse_overlap(ju_used_record(index), JU_LOAD(theirs->start), theirs);
+            return refuse_overlap(ju_used_record(index), JU_LOAD(theirs->start),
+                                  JU_LOAD(theirs->size), theirs);
     }
     ju_record_list stand_ins = {0};
     flip_moving(first);
@@ -211,4 +212,16 @@ void ju_undo_interrupted_change(void) {
         }
     }
     ju_give_all_batches(true);
+}
+
+ju_status ju_check_handle(ju_handle handle) {
+    const ju_record *record = ju_record_of(handle);
+    if (!record)
+        return ju_fail(JU_ERR_STALE, "nothing is registered under handle %#" PRIx64, handle);
+    if ((JU_LOAD(record->flags) & (JU_RECORD_HEAD | JU_RECORD_FOREIGN)) != JU_RECORD_HEAD)
+        return ju_fail(
+            JU_ERR_ARGUMENT,
+            "\"%.80s\" has no handle of its own: it came in a batch or through __register_frame",
+            JU_LOAD(record->name));
+    return JU_OK;
 }

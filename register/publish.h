@@ -6,15 +6,22 @@
 #include "base/lock.h"
 #include "gdbjit/debugger.h"
 #include "jitinfo/record.h"
+#include "jitunwind/register.h"
 
 JU_COLD void ju_undo_interrupted_change(void);
 
 /* Takes the lock in order to call the functions below. */
 static inline void ju_lock_for_change(void) {
-    ju_lock();
+    ju_lock_briefly();
     if (JU_UNLIKELY(ju_change_was_interrupted))
         ju_undo_interrupted_change();
 }
+
+/* JU_OK if the handle names a live batch that its caller may change. */
+ju_status ju_check_handle(ju_handle handle);
+
+/* Readies the table for one insertion, of this range of `record`, or says what is in the way. */
+ju_status ju_make_room(const ju_record *record, uintptr_t start, size_t size);
 
 /* On failure the records are discarded. The second takes ownership of `object`, which may be NULL,
  * even if it fails. */

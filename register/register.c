@@ -9,6 +9,7 @@
 #include "jitinfo/history.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
+#include "jitinfo/writes.h"
 #include "jitunwind/tools.h"
 #include "jitunwind/walk.h"
 #include "register/foreign.h"
@@ -70,25 +71,65 @@ ju_status ju_register(ju_builder *builder, const char *name, const void *code, s
     return status;
 }
 
-static ju_status check_handle(ju_handle handle) {
-    const ju_record *record = ju_record_of(handle);
-    if (!record)
-        return ju_fail(JU_ERR_STALE, "nothing is registered under handle %#" PRIx64, handle);
-    if ((JU_LOAD(record->flags) & (JU_RECORD_HEAD | JU_RECORD_FOREIGN)) != JU_RECORD_HEAD)
-        return ju_fail(
-            JU_ERR_ARGUMENT,
-            "\"%.80s\" has no handle of its own: it came in a batch or through __register_frame",
-            JU_LOAD(record->name));
-    return JU_OK;
-}
-
 ju_status ju_deregister(ju_handle handle) {
     if (!handle)
         return JU_OK;
     ju_lock_for_change();
-    ju_status status = check_handle(handle);
+    ju_status status = ju_check_handle(handle);
     if (status == JU_OK)
         ju_withdraw(ju_index_of(handle));
+    ju_unlock();
+    return status;
+}
+
+/* The lowest record in [start, end) that did not come through __register_frame, or NULL. */
+static const ju_record *next_own_record(uintptr_t start, uintptr_t end) {
+    const ju_record *record = NULL;
+    while ((record = ju_table_next(record, start, end)) &&
+           (JU_LOAD(record->flags) & JU_RECORD_FOREIGN))
+        continue;
+    return record;
+}
+
+static uintptr_t end_of_code(const ju_record *record) {
+    return JU_LOAD(record->start) + JU_LOAD(record->size);
+}
+
+/* Records know nothing of their batch's first, so a batch that begins outside the range shows
+ * itself by records that no batch inside accounts for. */
+static ju_status check_range_holds_batches(uintptr_t low, uintptr_t end) {
+    size_t met = 0;
+    size_t accounted = 0;
+    const ju_record *record;
+    for (uintptr_t at = low; (record = next_own_record(at, end)); at = end_of_code(record), met++) {
+        bool is_first = JU_LOAD(record->flags) & JU_RECORD_HEAD;
+        for (const ju_record *member = is_first ? record : NULL; member;
+             member = ju_record_at(member->next), accounted++) {
+            uintptr_t start = JU_LOAD(member->start);
+            if (start < low || end_of_code(member) > end)
+                return ju_fail(JU_ERR_OVERLAP,
+                               "\"%.80s\" at %#" PRIxPTR " is not all in the range, but its handle "
+                               "has code there",
+                               JU_LOAD(member->name), start);
+        }
+    }
+    return met == accounted
+               ? JU_OK
+               : ju_fail(JU_ERR_OVERLAP, "the range has code of a handle that begins outside it");
+}
+
+ju_status ju_deregister_range(const void *start, size_t size) {
+    uintptr_t at = (uintptr_t)start;
+    if (size > UINTPTR_MAX - at)
+        return ju_fail(JU_ERR_ARGUMENT, "the range leaves the address space");
+    uintptr_t end = at + size;
+    ju_lock_for_change();
+    ju_status status = check_range_holds_batches(at, end);
+    for (const ju_record *record; status == JU_OK && (record = next_own_record(at, end));) {
+        at = end_of_code(record);
+        if (JU_LOAD(record->flags) & JU_RECORD_HEAD)
+            ju_withdraw(ju_index_of(JU_LOAD(record->id)));
+    }
     ju_unlock();
     return status;
 }
@@ -98,7 +139,7 @@ ju_status ju_move(ju_handle handle, const void *code) {
         return JU_OK;
     uint32_t first = ju_index_of(handle);
     ju_lock_for_change();
-    ju_status status = check_handle(handle);
+    ju_status status = ju_check_handle(handle);
     if (status == JU_OK)
         status = ju_relocate(first, (uintptr_t)code - JU_LOAD(ju_record_at(first)->start));
     ju_unlock();
@@ -160,7 +201,7 @@ ju_function_id ju_batch_add(ju_batch *batch, ju_builder *builder, const char *na
     if (batch && batch->status == JU_OK) {
         ju_status status = finish_for_host(builder, code, size);
         if (status == JU_OK) {
-            ju_lock();
+            ju_lock_briefly();
             status = ju_prepare_function(&batch->records, builder, name, batch->record_flags, &id);
             ju_unlock();
         }
@@ -216,6 +257,7 @@ ju_status ju_release_memory(void) {
         ju_forget_history();
         ju_forget_records();
         ju_forget_shapes();
+        ju_forget_writes();
         ju_forget_foreign();
         ju_forget_true_fdes();
         ju_debugger_forget();

@@ -119,6 +119,7 @@ static ju_status switch_tools_on(unsigned tools) {
 }
 
 void ju_show_to_tools_now(uint32_t first) {
+    ju_forbid_cancellation(); /* Tools write files. */
     unsigned switches = JU_LOAD(ju_tool_switches);
     /* A move hides a batch and at once shows it again. That is no new registration. */
     const ju_record *record = ju_used_record(first);
@@ -149,6 +150,28 @@ void ju_show_foreign_record(uint32_t index) {
     const ju_record *record = ju_used_record(index);
     if ((started_tools & SWITCH_FOREIGN_CODE) && ju_image_set_add(&record, 1))
         lagging_tools |= SWITCH_FOREIGN_CODE;
+}
+
+static const tool_driver *driver_of(unsigned bit) {
+    const tool_driver *tool = tool_drivers;
+    while (tool->bit != bit)
+        tool++;
+    return tool;
+}
+
+void ju_hide_range_from_tools(uintptr_t start, size_t size) {
+    if (started_tools & JU_TOOL_DEBUGGER)
+        ju_debugger_hide_range(start, size);
+}
+
+void ju_show_range_to_tools(uintptr_t start, size_t size) {
+    if (started_tools)
+        ju_forbid_cancellation();
+    if (started_tools & JU_TOOL_DEBUGGER)
+        note_tool_result(driver_of(JU_TOOL_DEBUGGER),
+                         ju_debugger_show_range(start, size, started_tools & SWITCH_FOREIGN_CODE));
+    if (started_tools & JU_TOOL_JITDUMP)
+        note_tool_result(driver_of(JU_TOOL_JITDUMP), ju_rewrite_jitdump(start, size));
 }
 
 /* Takes our functions off the list in use. When they are shown again, it is on `next_list`. */

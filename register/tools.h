@@ -38,6 +38,10 @@ static inline void ju_hide_from_tools(uint32_t first) {
 void ju_hide_foreign_record(uint32_t index);
 void ju_show_foreign_record(uint32_t index);
 
+/* For the functions in a range whose write has just begun, or just ended. */
+void ju_hide_range_from_tools(uintptr_t start, size_t size);
+void ju_show_range_to_tools(uintptr_t start, size_t size);
+
 /* Call this before the batch is registered. It takes ownership of `object` even if it fails, and
  * ju_hide_from_tools frees that. */
 ju_status ju_attach_debug_object(uint32_t first, ju_debug_object *object);

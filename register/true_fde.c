@@ -211,11 +211,15 @@ static JU_NOINLINE const uint8_t *make_true_fde(atomic_uintptr_t *place, uintptr
         return NULL;
     fde_block *old = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
     bool fits = slot && block_fits(slot, wanted);
-    if (fits && claim_block(old, stamp, wanted))
+    /* A function that has grown may have frames, so another thread may be reading its old FDE. */
+    bool has_grown = stamp == stamp_of(wanted->id) &&
+                     !memcmp(fde_in(slot) + JU_FDE_START, wanted->range, sizeof(uintptr_t));
+    if (fits && !has_grown && claim_block(old, stamp, wanted))
         return fill_block(slot, wanted) ? fde_in(slot) : NULL;
     if (!is_up_to_date(wanted))
         return NULL;
-    uintptr_t fresh = place ? carve_block(wanted, slot && !fits ? 2 * (size_t)old->size : 0) : 0;
+    uintptr_t fresh =
+        place ? carve_block(wanted, slot && !fits && !has_grown ? 2 * (size_t)old->size : 0) : 0;
     if (!fresh)
         return wanted->fde;
     if (!fill_block(fresh, wanted))

@@ -1,4 +1,4 @@
-/* A function's life: register, move, deregister. Threads: any. Signals: unsafe.
+/* A function's life: register, grow, move, deregister. Threads: any. Signals: unsafe.
  *
  * When registration returns, lookups, walks and exceptions work. When removal returns, the address
  * can be reused. Never remove or move code that has a frame on a stack. */
@@ -20,6 +20,22 @@ JU_API ju_status ju_register(ju_builder *builder, const char *name, const void *
 /* Removes all that the handle names. Needs no memory and waits for no reader. JU_ERR_STALE the
  * second time. */
 JU_API ju_status ju_deregister(ju_handle handle);
+
+/* Removes every handle that has code in a range, such as an arena. JU_ERR_OVERLAP, with nothing
+ * removed, if one of them also has code outside it. Needs no memory. */
+JU_API ju_status ju_deregister_range(const void *start, size_t size);
+
+/* Makes the handle's one function `size` bytes long, and keeps its id. It may have frames on
+ * stacks. `builder` describes all of it again, with the old code as before and its old clauses
+ * first, and is reset. If that is NULL, the rules at the old end go on. On failure nothing changes.
+ */
+JU_API ju_status ju_grow(ju_handle handle, ju_builder *builder, size_t size);
+
+/* Bracket any write to code that is registered, or will be before the write ends, and any copy of
+ * it. Debuggers take their breakpoints out meanwhile, and the jitdump gets the new bytes. Both
+ * calls take the same range, and brackets may nest and overlap. */
+JU_API ju_status ju_begin_write(const void *code, size_t size);
+JU_API ju_status ju_end_write(const void *code, size_t size);
 
 /* Everything under the handle keeps its distance from the first function, which now runs at `code`.
  * Old and new may overlap. On failure it all stays where it was. */

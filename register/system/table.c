@@ -9,11 +9,11 @@
 
 #include <stdlib.h>
 
-/* libgcc would allocate this itself, and crash if it could not. */
-typedef struct ju_lent_object {
-    struct ju_lent_object *next;
-    size_t borrower;
-    ju_libgcc_object object;
+/* libgcc would allocate this itself, and crash if it could not. Up to version 12 it walks a list of
+ * them at each lookup, so each fills one cache line and they are packed together. */
+typedef struct lent_object {
+    alignas(64) ju_libgcc_object object;
+    uintptr_t link; /* the next one's address, plus the number of the unwinder that has this one */
 } lent_object;
 
 /* The two words of an FDE that say where it applies. */
@@ -27,6 +27,7 @@ ju_unwinder_list ju_unwinders;
 static struct {
     ju_writer sorted; /* const ju_record * */
     ju_writer bytes;
+    lent_object *free_objects;
 } scratch;
 
 static struct {
@@ -71,10 +72,8 @@ static ju_system_table *push_table(ju_system_table **list, const void *bytes, si
     return table;
 }
 
-/* Copies the record's shape and gives it an address. `*cie_at` is the last CIE written. */
-static void put_record_frame(ju_writer *out, const ju_record *record, fde_range range,
-                             size_t *cie_at) {
-    const uint8_t *fde = JU_LOAD(record->fde);
+/* Copies a shape and gives it an address. `*cie_at` is the last CIE written. */
+static void put_shape(ju_writer *out, const uint8_t *fde, fde_range range, size_t *cie_at) {
     const uint8_t *cie = ju_cie_of(fde);
     size_t cie_size = (size_t)(fde - cie);
     if (out->size - *cie_at < cie_size || memcmp(out->bytes + *cie_at, cie, cie_size) != 0) {
@@ -133,7 +132,7 @@ bool ju_build_system_tables(ju_system_table **list, uint32_t first, uintptr_t di
                has_room(out, end - start, records[i]);
              i++) {
             uintptr_t size = size_in_table(records[i], i + 1 < count ? records[i + 1] : NULL);
-            put_record_frame(out, records[i], (fde_range){end, size}, &cie_at);
+            put_shape(out, JU_LOAD(records[i]->fde), (fde_range){end, size}, &cie_at);
             end += size;
         }
         ju_put_uint(out, 0, 4);
@@ -141,6 +140,21 @@ bool ju_build_system_tables(ju_system_table **list, uint32_t first, uintptr_t di
             return false;
     }
     return count > 0;
+}
+
+bool ju_build_extension_table(ju_system_table **list, const uint8_t *fde, uintptr_t start,
+                              uintptr_t old_end, uintptr_t end) {
+    ju_writer *out = &scratch.bytes;
+    ju_writer_clear(out);
+    put_shape(out, fde, (fde_range){start, end - start}, &(size_t){0});
+    /* An accelerator that is bound to another copy of the library would take the FDE while it is
+     * cut, and keep that range. A final CIE tells it to leave the table to libgcc. */
+    ju_put_bytes(out, ju_cie_of(fde), (size_t)(fde - ju_cie_of(fde)));
+    ju_put_uint(out, 0, 4);
+    if (out->failed || !push_table(list, out->bytes, out->size, old_end, end))
+        return false;
+    (*list)->is_extension = true;
+    return true;
 }
 
 void ju_free_system_table(ju_system_table *table) {
@@ -152,6 +166,28 @@ void ju_free_system_table(ju_system_table *table) {
 void ju_free_table_scratch(void) {
     ju_writer_free(&scratch.sorted);
     ju_writer_free(&scratch.bytes);
+    scratch.free_objects = NULL;
+}
+
+static void add_free_object(lent_object *lent) {
+    lent->link = (uintptr_t)scratch.free_objects;
+    scratch.free_objects = lent;
+}
+
+static lent_object *lend_object(ju_system_table *table, unsigned number) {
+    enum { OBJECTS_AT_A_TIME = 32 };
+    lent_object *lent = scratch.free_objects;
+    if (!lent) {
+        if (!(lent = ju_pool_carve(OBJECTS_AT_A_TIME * sizeof *lent, alignof(lent_object))))
+            return NULL;
+        for (size_t i = OBJECTS_AT_A_TIME; i--;)
+            add_free_object(&lent[i]);
+    }
+    scratch.free_objects = ju_pointer(lent->link);
+    lent->link = table->objects + number;
+    table->objects = (uintptr_t)lent;
+    ju_pool_account(sizeof *lent);
+    return lent;
 }
 
 static bool libgcc_finds(unsigned number, uintptr_t pc) {
@@ -173,19 +209,26 @@ static bool malloc_has_room(void) {
     return has_room;
 }
 
-static bool add_to_libgcc(ju_system_table *table, unsigned number) {
+static void call_with_each_fde(ju_frame_registrar *call, ju_system_table *table) {
+    ju_begin_outside_call(JU_CALLING_UNWINDER);
+    EACH_FDE (fde, table)
+        call(fde);
+    ju_end_outside_call();
+}
+
+static bool add_to_unwinder(ju_system_table *table, unsigned number) {
     const ju_unwinder *unwinder = &ju_unwinders.entries[number];
     const ju_unwinder_calls *calls = &unwinder->calls;
+    if (unwinder->routes & JU_ROUTE_LLVM) {
+        call_with_each_fde(calls->add, table);
+        table->holders |= (uint64_t)1 << number;
+        return true;
+    }
     if ((!calls->add_with_object || !unwinder->sorts_late) && !malloc_has_room())
         return false;
-    lent_object *lent = NULL;
-    if (calls->add_with_object) {
-        if (!(lent = ju_pool_allocate(sizeof *lent)))
-            return false;
-        lent->next = table->objects;
-        lent->borrower = number;
-        table->objects = lent;
-    }
+    lent_object *lent = calls->add_with_object ? lend_object(table, number) : NULL;
+    if (calls->add_with_object && !lent)
+        return false;
     ju_begin_outside_call(JU_CALLING_UNWINDER);
     if (lent)
         calls->add_with_object(table->bytes, &lent->object);
@@ -194,13 +237,6 @@ static bool add_to_libgcc(ju_system_table *table, unsigned number) {
     ju_end_outside_call();
     table->holders |= (uint64_t)1 << number;
     return true;
-}
-
-static void call_with_each_fde(ju_frame_registrar *call, ju_system_table *table) {
-    ju_begin_outside_call(JU_CALLING_UNWINDER);
-    EACH_FDE (fde, table)
-        call(fde);
-    ju_end_outside_call();
 }
 
 /* Makes a repair's FDEs span only its own start to end, which libgcc takes as its key. A start of 0
@@ -218,11 +254,28 @@ static uint8_t *cut_to_key(ju_system_table *repair, fde_range *whole) {
     return NULL;
 }
 
+/* Gives an unwinder the table from `start` on, in a copy that it adds to `*list`. Unwinders take a
+ * table's span once but read its FDEs at each lookup, so the cut can then be undone. */
+static ju_system_table *add_tail(ju_system_table **list, const ju_system_table *table,
+                                 uintptr_t start, unsigned number) {
+    ju_system_table *repair = push_table(list, table->bytes, table->size, start, table->end);
+    if (!repair)
+        return NULL;
+    repair->is_repair = true;
+    fde_range whole;
+    uint8_t *fde = cut_to_key(repair, &whole);
+    if (!add_to_unwinder(repair, number))
+        return NULL;
+    if (ju_unwinders.entries[number].sorts_late)
+        libgcc_finds(number, start);
+    if (fde)
+        set_fde_range(fde, whole);
+    return repair;
+}
+
 /* After a removal, libgcc 13 and 14 keep a stale separator in their b-tree, and cannot find the
- * part of a new range that lies beyond it. So that part is registered again, from a copy of the
- * table. libgcc takes its key once but reads the FDE at each lookup, so the cut can then be undone.
- * Once these ranges share a leaf it can only remove the lowest, so they are listed in that order.
- */
+ * part of a new range that lies beyond it. So that part is registered again. Once these ranges
+ * share a leaf it can only remove the lowest, so they are listed in that order. */
 static bool repair_lost_tail(ju_system_table *table, unsigned number) {
     ju_system_table **list = &table->next;
     uintptr_t found = table->start;
@@ -232,16 +285,9 @@ static bool repair_lost_tail(ju_system_table *table, unsigned number) {
             uintptr_t middle = found + (lost - found) / 2;
             *(libgcc_finds(number, middle) ? &found : &lost) = middle;
         }
-        ju_system_table *repair = push_table(list, table->bytes, table->size, lost, table->end);
+        ju_system_table *repair = add_tail(list, table, lost, number);
         if (!repair)
             return false;
-        repair->is_repair = true;
-        fde_range whole;
-        uint8_t *fde = cut_to_key(repair, &whole);
-        if (!add_to_libgcc(repair, number))
-            return false;
-        if (fde)
-            set_fde_range(fde, whole);
         found = lost;
         list = &repair->next;
     }
@@ -269,30 +315,45 @@ bool ju_give_table(ju_system_table *table, unsigned number) {
         return table->nongnu != NULL;
     }
     const ju_unwinder *unwinder = &ju_unwinders.entries[number];
-    if (unwinder->routes & JU_ROUTE_LLVM) {
-        call_with_each_fde(unwinder->calls.add, table);
+    if (table->is_extension) {
+        ju_system_table *copy = add_tail(&table->next, table, table->start, number);
+        if (!copy)
+            return false;
         table->holders |= (uint64_t)1 << number;
-        return true;
-    }
-    if (!add_to_libgcc(table, number))
+        table = copy;
+    } else if (!add_to_unwinder(table, number)) {
         return false;
-    if (ju_heap_profiler_is_on()) /* libgcc allocates at a table's first lookup too. */
+    } else if (ju_heap_profiler_is_on()) { /* libgcc allocates at a table's first lookup too. */
         libgcc_finds(number, table->start);
-    else if (unwinder->sorts_late)
+    } else if (unwinder->sorts_late) {
         settle_table(table, number);
+    }
     return !(unwinder->routes & JU_ROUTE_REUSE_REPAIR) || repair_lost_tail(table, number);
+}
+
+enum { BORROWER_MASK = alignof(lent_object) - 1 };
+
+static lent_object *object_after(uintptr_t link) {
+    return ju_pointer(link & ~(uintptr_t)BORROWER_MASK);
+}
+
+/* The link to the object that an unwinder has for the table, or the last link if it has none. */
+static uintptr_t *link_to_object(ju_system_table *table, unsigned number) {
+    uintptr_t *link = &table->objects;
+    while (object_after(*link) && (object_after(*link)->link & BORROWER_MASK) != number)
+        link = &object_after(*link)->link;
+    return link;
 }
 
 void ju_write_off_table(ju_system_table *table, unsigned number) {
     table->holders &= ~((uint64_t)1 << number);
-    for (lent_object **link = &table->objects; *link; link = &(*link)->next) {
-        lent_object *lent = *link;
-        if (lent->borrower == number) {
-            *link = lent->next;
-            ju_pool_free(lent, sizeof *lent);
-            return;
-        }
-    }
+    uintptr_t *link = link_to_object(table, number);
+    lent_object *lent = object_after(*link);
+    if (!lent)
+        return;
+    *link = (*link & BORROWER_MASK) + lent->link - number;
+    add_free_object(lent);
+    ju_pool_account(-(ptrdiff_t)sizeof *lent);
 }
 
 void ju_take_back_table(ju_system_table *table, unsigned number) {
@@ -303,6 +364,8 @@ void ju_take_back_table(ju_system_table *table, unsigned number) {
     table->holders &= ~((uint64_t)1 << number); /* A child that is forked meanwhile leaves it. */
     if (number == JU_NONGNU_UNWINDER) {
         ju_nongnu_remove(table->nongnu);
+    } else if (table->is_extension) {
+        return;
     } else if (unwinder->routes & JU_ROUTE_LLVM) {
         call_with_each_fde(unwinder->calls.remove, table);
     } else {
@@ -310,9 +373,8 @@ void ju_take_back_table(ju_system_table *table, unsigned number) {
         if (!unwinder->calls.add_with_object)
             unwinder->calls.remove(table->bytes);
         else if (!unwinder->calls.remove_with_object(table->bytes))
-            for (const lent_object *lent = table->objects; lent; lent = lent->next)
-                if (lent->borrower == number)
-                    ju_free_forgotten_array(&unwinder->calls, &lent->object);
+            ju_free_forgotten_array(&unwinder->calls,
+                                    &object_after(*link_to_object(table, number))->object);
         ju_end_outside_call();
         ju_write_off_table(table, number);
     }

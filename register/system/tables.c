@@ -123,6 +123,24 @@ ju_status ju_shift_given_batch(uint32_t first, uintptr_t distance) {
     return done ? JU_OK : ju_fail_memory();
 }
 
+ju_status ju_extend_given_batch(uint32_t first, const uint8_t *fde, uintptr_t start,
+                                uintptr_t old_end, uintptr_t end) {
+    if (!needs_system_tables(ju_record_at(first)) || !*tables_of(first))
+        return JU_OK;
+    ju_drop_unloaded_unwinders();
+    ju_system_table *added = NULL;
+    if (!ju_build_extension_table(&added, fde, start, old_end, end) || !give_tables(added)) {
+        discard_tables(&added);
+        return ju_fail_memory();
+    }
+    ju_system_table *last = added;
+    while (last->next)
+        last = last->next;
+    last->next = *tables_of(first);
+    *tables_of(first) = added;
+    return JU_OK;
+}
+
 static int compare_higher_first(const void *left, const void *right) {
     uintptr_t a = JU_LOAD(ju_record_at(*(const uint32_t *)left)->start);
     uintptr_t b = JU_LOAD(ju_record_at(*(const uint32_t *)right)->start);

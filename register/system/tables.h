@@ -16,6 +16,11 @@ void ju_take_back_batch(uint32_t first);
  * nothing. */
 ju_status ju_shift_given_batch(uint32_t first, uintptr_t distance);
 
+/* Gives unwinders [old_end, end) of the batch's fragment at `start`, whose shape is now `fde`, or
+ * fails and changes nothing. They keep what they have, which frames may be using. */
+ju_status ju_extend_given_batch(uint32_t first, const uint8_t *fde, uintptr_t start,
+                                uintptr_t old_end, uintptr_t end);
+
 /* Catches up after an unwinder has joined. What fails is tried again at the next registration. */
 ju_status ju_give_all_batches(bool unwinder_joined);
 

@@ -16,9 +16,9 @@ typedef struct ju_fde_bases {
 
 typedef const void *ju_fde_finder(void *pc, ju_fde_bases *bases);
 
-/* libgcc's `struct object`, which its ABI keeps to this size. */
+/* libgcc's `struct object`, which its ABI keeps to six words, or on some systems seven. */
 typedef struct ju_libgcc_object {
-    void *words[8];
+    void *words[7];
 } ju_libgcc_object;
 
 typedef struct ju_unwinder_calls {

@@ -264,16 +264,65 @@ static void plugin_jit(void) {
     call_into((void *(*)(void *))(uintptr_t)dlsym(plugin, "other_jit_compile"));
 }
 
+/* Registers a function before its code is there, and later patches it. A debugger has a breakpoint
+ * in it throughout, and deletes that at the checkpoint. */
+static void write_late(bool brackets) {
+    uint8_t wanted[2][512] = {{0}};
+    size_t size = sizeof wanted[0];
+    uint8_t *code = gen_arena_take(&arena, size);
+    memset(code, 0x55, size);
+    for (uintptr_t version = 0; version < 2; version++) {
+        ju_set_source_file(g->builder, "late.toy");
+        gen_prologue(g, (gen_frame){.size = 16});
+        ju_add_line(g->builder, 0, 1);
+        ju_add_line(g->builder, g->size, 2);
+        for (uintptr_t i = 0; i < version; i++)
+            gen_move(g, gen_slot(0), gen_argument(0));
+        gen_return(g, gen_const(42));
+        gen_link(g);
+        memcpy(wanted[version], g->code, g->size);
+        require(!brackets || ju_begin_write(code, size) == JU_OK);
+        require(version || ju_register(g->builder, "late", code, size, NULL) == JU_OK);
+        gen_write_code(code, wanted[version], size);
+        require(!brackets || ju_end_write(code, size) == JU_OK);
+        gen_reset(g);
+        if (brackets)
+            run((gen_function){.code = code});
+    }
+    stop(0);
+    puts(memcmp(code, wanted[1], size) ? "damaged" : "intact");
+}
+
+static void bracketed(void) {
+    write_late(true);
+}
+
+static void unbracketed(void) {
+    write_late(false);
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        {"three", three},         {"removal", removal},     {"replacement", replacement},
-        {"move", move},           {"fragments", fragments}, {"odd_name", odd_name},
-        {"foreign", foreign},     {"many", many},           {"wait_inside", wait_inside},
-        {"locked", locked},       {"two_jits", two_jits},   {"plugin_jit", plugin_jit},
-        {"name_only", name_only}, {"inlining", inlining},   {"inlining_removed", inlining_removed},
+        {"three", three},
+        {"bracketed", bracketed},
+        {"unbracketed", unbracketed},
+        {"removal", removal},
+        {"replacement", replacement},
+        {"move", move},
+        {"fragments", fragments},
+        {"odd_name", odd_name},
+        {"foreign", foreign},
+        {"many", many},
+        {"wait_inside", wait_inside},
+        {"locked", locked},
+        {"two_jits", two_jits},
+        {"plugin_jit", plugin_jit},
+        {"name_only", name_only},
+        {"inlining", inlining},
+        {"inlining_removed", inlining_removed},
     };
     require(ju_set_allocator(&(ju_allocator){.allocate = allocate, .release = release}) == JU_OK);
     arena = gen_arena_new(1 << 22, 0);

@@ -155,6 +155,15 @@ class Gdb(Checks):
         self.assert_traces(output, THREE[:1])
         self.assertIn("finished", output)
 
+    def test_breakpoint_survives_a_bracketed_write_and_does_not_undo_it(self) -> None:
+        delete = "breakpoint delete 1" if self.debugger is LLDB else "delete 1"
+        start = ["b late.toy:2", "b checkpoint", "run"]
+        output = self.debugger.run("bracketed", [*start, "bt", "c", "bt", "c", delete, "c"])
+        self.assert_traces(output, ["late late.toy:2"], ["late late.toy:2"])
+        self.assertIn("intact", output)
+        if self.debugger is not LLDB:  # lldb restores a byte only if its trap is still there.
+            self.assertIn("damaged", self.debugger.run("unbracketed", [*start, delete, "c"]))
+
     def test_moved_function_is_found_at_its_new_address(self) -> None:
         self.assert_traces(self.at_checkpoint("move"), THREE)
 

@@ -341,10 +341,47 @@ TEST(vector_and_portable_lanes_agree_with_the_definition) {
     }
 }
 
+/* Functions of every magnitude grow by steps of every magnitude, up to their neighbours. */
+TEST(functions_grow_into_the_gaps_between_them) {
+    enum { FUNCTIONS = 48 };
+    gen_random random = {16};
+    for (unsigned magnitude = 2; magnitude < 25; magnitude++) {
+        uintptr_t starts[FUNCTIONS + 1] = {0x10000000};
+        size_t sizes[FUNCTIONS];
+        ju_handle handles[FUNCTIONS];
+        for (size_t i = 0; i < FUNCTIONS; i++) {
+            sizes[i] = 1;
+            handles[i] = index_range(starts[i], 1);
+            starts[i + 1] = starts[i] + 2 + (size_t)gen_random_below(&random, 1U << magnitude);
+        }
+        for (int round = 0; round < 8 * FUNCTIONS; round++) {
+            size_t i = (size_t)gen_random_below(&random, FUNCTIONS);
+            size_t room = starts[i + 1] - starts[i] - sizes[i];
+            if (!room)
+                continue;
+            size_t old_size = sizes[i];
+            sizes[i] += 1 + ((size_t)gen_random_below(&random, room) >> round % 8);
+            assert_ok(ju_grow(handles[i], NULL, sizes[i]));
+            assert_int_equal(owner_of(starts[i] + old_size - 1), handles[i]);
+            assert_int_equal(owner_of(starts[i] + old_size), handles[i]);
+            assert_int_equal(owner_of(starts[i] + sizes[i] - 1), handles[i]);
+            assert_int_not_equal(owner_of(starts[i] + sizes[i]), handles[i]);
+        }
+        uint64_t total = 0;
+        for (size_t i = 0; i < FUNCTIONS; i++)
+            total += sizes[i];
+        assert_int_equal(check_table_structure(), total);
+        assert_ok(ju_deregister_range(ju_pointer(starts[0]), starts[FUNCTIONS] - starts[0]));
+        assert_int_equal(check_table_structure(), 0);
+    }
+    assert_nothing_is_held();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_byte_functions_packed_across_a_page_boundary),
         cmocka_unit_test(dense_pages),
+        cmocka_unit_test(functions_grow_into_the_gaps_between_them),
         cmocka_unit_test(ordinary_sizes_in_regions_that_share_a_shortcut),
         cmocka_unit_test(gigabyte_ranges_among_small_ones),
         cmocka_unit_test(sparse_addresses_and_sizes_of_every_magnitude),

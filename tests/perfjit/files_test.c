@@ -89,6 +89,29 @@ static void switching_off_keeps_the_file_for_later(void) {
     assert_int_equal(read_dump(dump_path)->count, 1);
 }
 
+static void a_bracketed_write_is_dumped_when_it_ends(void) {
+    assert_int_equal(ju_enable_tools(JU_TOOL_JITDUMP), JU_OK);
+    gen_caller(&arena, "neighbour", 0);
+    uint8_t *code = gen_arena_take(&arena, 64);
+    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
+    assert_int_equal(ju_begin_write(code, 64), JU_OK);
+    assert_int_equal(ju_register(builder, "late", code, 64, NULL), JU_OK);
+    ju_builder_free(builder);
+    memset(code, 1, 64);
+    assert_int_equal(read_dump(dump_path)->count, 1);
+    assert_int_equal(ju_end_write(code, 64), JU_OK);
+    assert_memory_equal(read_dump(dump_path)->loads[1].code, code, 64);
+
+    assert_int_equal(ju_begin_write(code + 8, 4), JU_OK);
+    memset(code + 8, 2, 4);
+    assert_int_equal(ju_end_write(code + 8, 4), JU_OK);
+    const dump *written = read_dump(dump_path);
+    assert_int_equal(written->count, 3);
+    assert_string_equal(written->loads[2].name, "late");
+    assert_memory_equal(written->loads[2].code, code, 64);
+    assert_int_equal(ju_end_write(code + 8, 4), JU_ERR_ARGUMENT);
+}
+
 static void files_are_private(void) {
     umask(0);
     assert_int_equal(ju_enable_tools(BOTH), JU_OK);
@@ -372,6 +395,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(switching_on_writes_what_is_live),
         TEST(switching_off_keeps_the_file_for_later),
+        TEST(a_bracketed_write_is_dumped_when_it_ends),
         TEST(files_are_private),
         TEST(padding_is_enough_for_any_frame),
         TEST(a_padded_sections_rules_follow_it_in_reverse_order),

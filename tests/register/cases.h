@@ -17,6 +17,7 @@ int tear_down(void **state);
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int run_throw_cases(void);
+int run_change_cases(void);
 int run_reuse_cases(void);
 int run_foreign_cases(void);
 int run_takeover_cases(void); /* Run it only if libgcc consults the accelerator. */

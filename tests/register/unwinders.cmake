@@ -4,7 +4,7 @@ target_include_directories(ju_test_thrower PRIVATE "${PROJECT_SOURCE_DIR}/includ
 set_target_properties(ju_test_thrower PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 ju_add_test(register_unwinders ACCEL LIBRARIES ju_test_thrower
-    SOURCES unwinders_test.c throw_cases.c reuse_cases.c foreign_cases.c takeover_cases.c)
+    SOURCES unwinders_test.c throw_cases.c change_cases.c reuse_cases.c foreign_cases.c takeover_cases.c)
 
 if(NOT JU_NATIVE)
     return()

@@ -175,6 +175,7 @@ int main(void) {
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     failed += run_throw_cases();
+    failed += run_change_cases();
     failed += run_reuse_cases();
     return failed + run_foreign_cases();
 }

@@ -1,0 +1,164 @@
+/* ju_grow: making a function longer while it has frames on stacks. */
+#include "arch/host.h"
+#include "jitinfo/shape.h"
+#include "jitinfo/table.h"
+#include "jitunwind/walk.h"
+#include "register/prepare.h"
+#include "register/publish.h"
+#include "register/system/tables.h"
+#include "register/takeover.h"
+#include "register/tools.h"
+
+typedef struct growth {
+    uint32_t first;
+    uint32_t last;   /* the fragment that grows */
+    size_t new_size; /* of that fragment */
+    const uint8_t *fde;
+    const ju_detail *detail;
+    uint32_t flags;
+} growth;
+
+enum { DESCRIBING_FLAGS = JU_RECORD_DISPATCHED | JU_RECORD_NO_RULES };
+
+static ju_status refuse_growth(const growth *change, const char *reason) {
+    return ju_fail(JU_ERR_ARGUMENT, "\"%.80s\" cannot grow: %s",
+                   JU_LOAD(ju_used_record(change->first)->name), reason);
+}
+
+static ju_status find_growing_fragment(growth *change, size_t size) {
+    const ju_record *first = ju_used_record(change->first);
+    JU_EACH_INDEX (index, change->first) {
+        if (JU_LOAD(ju_used_record(index)->id) != JU_LOAD(first->id))
+            return refuse_growth(change, "its handle has other functions too");
+        change->last = index;
+    }
+    const ju_record *last = ju_used_record(change->last);
+    if (ju_taken_over_by(change->last))
+        return refuse_growth(change, "its rules came through __register_frame");
+    if (JU_LOAD(first->flags) & JU_RECORD_PADDED && last != first)
+        return refuse_growth(change, "its fragments were registered with their padding");
+    change->fde = JU_LOAD(last->fde);
+    change->detail = JU_LOAD(last->detail);
+    change->flags = JU_LOAD(last->flags) & DESCRIBING_FLAGS;
+    size_t offset = ju_fragment_offset(change->detail, ju_fragment_number(last));
+    if (size <= offset || size - offset <= JU_LOAD(last->size))
+        return refuse_growth(change, "the new size is not larger");
+    change->new_size = size - offset;
+    if (change->new_size > UINTPTR_MAX - JU_LOAD(last->start))
+        return refuse_growth(change, "it would leave the address space");
+    return JU_OK;
+}
+
+/* An exception that is under way knows its clauses by their ids. */
+static bool keeps_clauses(const ju_detail *old, const ju_builder *builder) {
+    const ju_clause *now = JU_ITEMS(builder->lists[JU_LIST_CLAUSES], ju_clause);
+    size_t count = old ? old->lists[JU_LIST_CLAUSES].count : 0;
+    if (count > JU_ITEM_COUNT(builder->lists[JU_LIST_CLAUSES], ju_clause))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        ju_clause was = ju_detail_clauses(old)[i];
+        if (was.try_end <= now[i].try_end)
+            was.try_end = now[i].try_end;
+        if (memcmp(&was, &now[i], sizeof was) != 0)
+            return false;
+    }
+    return true;
+}
+
+static ju_status check_description(const growth *change, ju_builder *builder) {
+    const ju_record *last = ju_used_record(change->last);
+    bool is_same = ju_fragment_count(builder) == ju_fragment_number(last) + 1;
+    JU_EACH_RECORD (record, is_same ? ju_record_at(change->first) : NULL) {
+        const ju_fragment *fragment = ju_fragment_at(builder, ju_fragment_number(record));
+        is_same &= fragment->code == JU_LOAD(record->start) &&
+                   fragment->size == (record == last ? change->new_size : JU_LOAD(record->size));
+    }
+    if (!is_same)
+        return refuse_growth(change, "only its last fragment may differ");
+    if (!keeps_clauses(change->detail, builder))
+        return refuse_growth(change, "its earlier clauses must come first, and only grow");
+    if (change->flags & ~ju_choose_personality(builder) & JU_RECORD_DISPATCHED)
+        return refuse_growth(change, "it must still push transitions");
+    return JU_OK;
+}
+
+static void discard_description(const growth *change, bool has_new_detail) {
+    if (change->fde)
+        ju_release_shape(change->fde);
+    if (has_new_detail)
+        ju_free_detail(change->detail);
+}
+
+static ju_status extend_for_unwinders(const growth *change) {
+    const ju_record *last = ju_used_record(change->last);
+    uintptr_t start = JU_LOAD(last->start);
+    return ju_extend_given_batch(change->first, change->fde, start, start + JU_LOAD(last->size),
+                                 start + change->new_size);
+}
+
+static ju_status describe_again(growth *change, ju_builder *builder) {
+    const ju_fragment *fragment = ju_fragment_at(builder, ju_fragment_count(builder) - 1);
+    bool has_new_detail = ju_needs_detail(builder);
+    if (!ju_keep_description(change->first, change->fde, has_new_detail ? change->detail : NULL))
+        return ju_fail_memory();
+    change->flags = ju_choose_personality(builder);
+    change->fde = ju_intern_shape(ju_builder_frame(builder, fragment));
+    if (has_new_detail)
+        change->detail = ju_new_detail(builder, change->first);
+    ju_status status = !change->fde || (has_new_detail && !change->detail)
+                           ? ju_fail_memory()
+                           : extend_for_unwinders(change);
+    if (status) {
+        discard_description(change, has_new_detail);
+        ju_cancel_kept_description(change->first);
+    }
+    return status;
+}
+
+/* Readers may see old and new fields together, and both describe the old code. The size comes last,
+ * so that none finds the new code with an old description (jitinfo/record.h R3). */
+static void publish_growth(const growth *change) {
+    ju_record *last = ju_used_record(change->last);
+    size_t old_size = JU_LOAD(last->size);
+    JU_RELEASE(last->fde, change->fde);
+    JU_EACH_RECORD (record, ju_record_at(change->first))
+        JU_RELEASE(record->detail, change->detail);
+    JU_RELEASE(last->flags, (JU_LOAD(last->flags) & ~(uint32_t)DESCRIBING_FLAGS) | change->flags);
+    JU_RELEASE(last->size, change->new_size);
+    ju_table_grow(change->last, old_size);
+}
+
+static ju_status grow_function(uint32_t first, ju_builder *builder, size_t size) {
+    growth change = {.first = first};
+    ju_status status = find_growing_fragment(&change, size);
+    if (status)
+        return status;
+    if (builder &&
+        ((status = ju_builder_finish(builder, JU_LOAD(ju_used_record(first)->start), size)) ||
+         (status = check_description(&change, builder))))
+        return status;
+    const ju_record *last = ju_used_record(change.last);
+    status = ju_make_room(last, JU_LOAD(last->start) + JU_LOAD(last->size),
+                          change.new_size - JU_LOAD(last->size));
+    if (status ||
+        (status = builder ? describe_again(&change, builder) : extend_for_unwinders(&change)))
+        return status;
+    ju_hide_from_tools(first);
+    publish_growth(&change);
+    if (builder)
+        ju_flush_cache();
+    ju_show_to_tools(first);
+    return JU_OK;
+}
+
+ju_status ju_grow(ju_handle handle, ju_builder *builder, size_t size) {
+    ju_lock_for_change();
+    ju_status status = ju_check_handle(handle);
+    if (status == JU_OK && builder && builder->cpu != &JU_HOST_CPU)
+        status = ju_fail(JU_ERR_ARGUMENT, "the builder is for %s", builder->cpu->name);
+    if (status == JU_OK)
+        status = grow_function(ju_index_of(handle), builder, size);
+    ju_unlock();
+    ju_builder_reset(builder);
+    return status;
+}

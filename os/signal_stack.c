@@ -102,8 +102,8 @@ static void *start_with_signal_stack(void *stack) {
 
 __attribute__((weak)) void __sanitizer_set_report_path(const char *path);
 
-/* A sanitizer gives each thread an alternate stack itself, and must be the first to run in it. The
- * key exists whenever stacks are wanted. */
+/* A sanitizer must be the first to run in a new thread, and AddressSanitizer gives it an alternate
+ * stack itself. The key exists whenever stacks are wanted. */
 int ju_accel_create_thread(pthread_t *thread, const pthread_attr_t *attributes,
                            void *(*start)(void *), void *argument, ju_thread_creator *real) {
     bool is_wanted = JU_ACQUIRE(ju_wants_signal_stacks) && !__sanitizer_set_report_path;

@@ -1,4 +1,5 @@
 /* What happens after a crash report: the program's own handlers, and the end of the process. */
+#include "base/compiler.h"
 #include "tests/inspect/crash_child.h"
 
 #include <elf.h>
@@ -20,7 +21,9 @@ static void exit_with_42(int signal, siginfo_t *info, void *context) {
     pthread_sigmask(SIG_SETMASK, NULL, &mask);
     require(signal == SIGSEGV && info->si_addr == (void *)BAD_ADDRESS && context);
     require(sigismember(&mask, SIGSEGV) && sigismember(&mask, SIGUSR1));
+#ifndef JU_THREAD_SANITIZER /* It blocks every signal in every handler. */
     require(!sigismember(&mask, SIGUSR2));
+#endif
     say("the earlier handler\n");
     _exit(42);
 }

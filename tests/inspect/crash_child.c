@@ -54,11 +54,12 @@ store_to_bad_address(void) {
     *address = 1;
 }
 
-/* ThreadSanitizer's own record of calls would overflow before the stack did with smaller frames. */
+/* With smaller frames, ThreadSanitizer's own record of calls would overflow before the stack. */
 NOINLINE __attribute__((no_sanitize("address"))) uintptr_t recurse_for_ever(uintptr_t depth) {
     static uintptr_t (*volatile again)(uintptr_t) = recurse_for_ever;
-    volatile uintptr_t locals[64];
+    uintptr_t locals[64];
     locals[0] = depth;
+    __asm__ volatile("" : : "r"(locals) : "memory");
     return again(depth + 1) + locals[0];
 }
 

@@ -1,4 +1,5 @@
 /* What the crash report says, and what it survives. Each crash is a real one, in a child. */
+#include "base/compiler.h"
 #include "tests/inspect/crash_child.h"
 
 #include <fcntl.h>
@@ -143,7 +144,11 @@ static void overflow_other_thread(void) {
 }
 
 TEST(an_overflow_in_a_later_thread_is_reported) {
+#ifdef JU_THREAD_SANITIZER /* The accelerator must not run in a new thread before it does. */
+    int last = ATTACHES;
+#else
     int last = getenv("JU_TEST_ACCEL") ? DOES_NOTHING : ATTACHES;
+#endif
     for (int set_up = ADDS_STACK; set_up <= last; set_up++) {
         thread_set_up = set_up;
         run_child(overflow_other_thread);

@@ -11,7 +11,7 @@ void *ju_pool_carve(size_t size, size_t alignment);
 
 /* Blocks of any size, 8-aligned, for bytes in which readers expect no structure. */
 void *ju_pool_allocate(size_t size);
-void ju_pool_free(void *block, size_t size);
+void ju_pool_free(void *memory, size_t size);
 
 /* For those who keep their own free lists of carved memory: counts bytes into or out of use. */
 void ju_pool_account(ptrdiff_t bytes);

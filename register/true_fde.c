@@ -237,7 +237,7 @@ const uint8_t *ju_true_fde(const ju_record *record, uint64_t id) {
     uintptr_t slot = place ? JU_ACQUIRE(*place) : 0;
     const fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
     uint32_t stamp = slot ? JU_ACQUIRE(block->stamp) : STAMP_UNUSED;
-    if (JU_LIKELY(stamp == stamp_of(id))) {
+    if (JU_LIKELY(slot && stamp == stamp_of(id))) {
         uint8_t *fde = fde_in(slot);
         if (JU_LIKELY(!memcmp(fde + JU_FDE_START, wanted.range, sizeof wanted.range)))
             return fde;

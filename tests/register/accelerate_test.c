@@ -44,6 +44,7 @@ static bool libgcc_binds_at_once(void) {
 /* The ranges and permissions of its pages. */
 static void describe_libgcc_pages(char *text) {
     FILE *maps = fopen("/proc/self/maps", "r");
+    CHILD_ASSERT(maps);
     *text = 0;
     for (char line[4096]; fgets(line, sizeof line, maps);)
         if (strstr(line, "libgcc_s.so"))

@@ -52,6 +52,7 @@ __attribute__((visibility("default"))) void *malloc(size_t size) {
     return __libc_malloc(size);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 __attribute__((visibility("default"))) int posix_memalign(void **memory, size_t alignment,
                                                           size_t size) {
     take_sample();

@@ -12,7 +12,6 @@ void __register_frame_table(void *tables);
 void __register_frame_info_table(void *tables, ju_libgcc_object *object);
 void *__deregister_frame_info(const void *table);
 void *__deregister_frame_info_bases(const void *table);
-void *_Unwind_FindEnclosingFunction(void *pc);
 
 typedef enum way_to_add { ADD_PLAIN, ADD_INFO, ADD_BASES, WAYS_TO_ADD } way_to_add;
 typedef enum way_to_remove {

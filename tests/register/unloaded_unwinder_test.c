@@ -51,6 +51,7 @@ void __libc_free(void *memory);
 static alignas(max_align_t) char loader_record[4096];
 static bool wants_loader_record;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 __attribute__((visibility("default"))) void *calloc(size_t count, size_t size) {
     if (!wants_loader_record || count * size < 1024 || count * size > sizeof loader_record)
         return __libc_calloc(count, size);
@@ -58,6 +59,7 @@ __attribute__((visibility("default"))) void *calloc(size_t count, size_t size) {
     return memset(loader_record, 0, sizeof loader_record);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 __attribute__((visibility("default"))) void free(void *memory) {
     if (memory != loader_record)
         __libc_free(memory);

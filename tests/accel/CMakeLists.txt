@@ -19,13 +19,13 @@ if(JU_SANITIZE MATCHES address)
 endif()
 
 # ju_compare(<name> <program> [OPTIONS <of compare.py>...] [NEEDS ...] [ENVIRONMENT ...])
-# Cases that end in std::terminate leave their exceptions allocated.
+# Some cases leave an exception allocated in std::terminate, or print in a signal handler.
 function(ju_compare name program)
     cmake_parse_arguments(PARSE_ARGV 2 ARG "" "" "OPTIONS;NEEDS;ENVIRONMENT")
     ju_add_command_test(accel_${name} NEEDS ${ARG_NEEDS}
         COMMAND python3 -B "${here}/compare.py" "--accelerator=${accel}" "--reporter=${reporter}"
             ${sanitizer} ${ARG_OPTIONS} -- ${CMAKE_CROSSCOMPILING_EMULATOR} "${program}"
-        ENVIRONMENT ASAN_OPTIONS=detect_leaks=0 ${ARG_ENVIRONMENT})
+        ENVIRONMENT ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=report_signal_unsafe=0 ${ARG_ENVIRONMENT})
 endfunction()
 
 add_library(accel_case_support OBJECT cases.cpp)
@@ -41,6 +41,9 @@ if(JU_SANITIZE)
 elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_sources(accel_cases PRIVATE fault_cases.cpp)
     set_source_files_properties(fault_cases.cpp PROPERTIES COMPILE_OPTIONS -fnon-call-exceptions)
+endif()
+if(JU_SANITIZE MATCHES thread)
+    target_compile_definitions(accel_cases PRIVATE JU_TEST_THREAD_SANITIZER)
 endif()
 set(cases "$<TARGET_FILE:accel_cases>")
 ju_compare(cases "${cases}")

@@ -1,9 +1,10 @@
 /* Preloaded between the accelerator and the real unwinder, this writes a line to stderr for each
  * walk that reaches the real one. It defines no accessor, so it does not count as an unwinder. */
 #include <dlfcn.h>
-#include <execinfo.h>
 #include <unistd.h>
 #include <unwind.h>
+
+int backtrace(void **pcs, int max);
 
 #define REPORTED(function)                                                                         \
     __extension__({                                                                                \

@@ -27,7 +27,7 @@ def run(command: Sequence[str], preload: Sequence[str]) -> subprocess.CompletedP
 def fault_of(plain: subprocess.CompletedProcess[str], fast: subprocess.CompletedProcess[str],
              unwinder: str) -> str | None:
     if plain.returncode or not plain.stdout:
-        return f"status {plain.returncode} without the accelerator\n{plain.stdout}{plain.stderr}"
+        return f"status {plain.returncode} without the accelerator\n{plain.stderr[-2000:]}"
     if fast.returncode or fast.stdout != plain.stdout:
         lines = difflib.unified_diff(plain.stdout.splitlines(), fast.stdout.splitlines(),
                                      "without", "with", lineterm="")

@@ -2,7 +2,6 @@
 #include "jitunwind/arch.h"
 #include "tests/accel/cases.h"
 
-#include <csetjmp>
 #include <csignal>
 #include <cstdlib>
 #include <cxxabi.h>
@@ -108,7 +107,12 @@ CASE(through_libc, ours) {
 
 /* ---- Signals ---- */
 
+/* ThreadSanitizer gives the handler a cleanup, after which libgcc goes on. */
+#ifdef JU_TEST_THREAD_SANITIZER
+CASE(out_of_a_signal_handler, either) {
+#else
 CASE(out_of_a_signal_handler, ours) {
+#endif
     catch_twice([] { in_signal_handler(throw_int, 0); });
 }
 
@@ -155,13 +159,11 @@ CASE(cancellation, either) {
     puts(in_thread(body) == PTHREAD_CANCELED ? "cancelled" : "returned");
 }
 
-static jmp_buf after_forced_unwind;
-
 static _Unwind_Reason_Code stop_at_the_end(int, _Unwind_Action actions, _Unwind_Exception_Class,
                                            _Unwind_Exception *, _Unwind_Context *, void *name) {
     if (actions & _UA_END_OF_STACK) {
         printf("%s ends with actions %d\n", static_cast<char *>(name), actions);
-        longjmp(after_forced_unwind, 1); // NOLINT
+        _exit(0);
     }
     return _URC_NO_REASON;
 }
@@ -176,8 +178,7 @@ static void print_result(_Unwind_Reason_Code code) {
 CASE(forced_unwind, ours) {
     static char name[] = "the unwind";
     auto force = [] { _Unwind_ForcedUnwind(&foreign, stop_at_the_end, name); };
-    if (!setjmp(after_forced_unwind)) // NOLINT
-        rethrow_forced(force);
+    rethrow_forced(force);
 }
 
 CASE(forced_unwind_that_is_refused, ours) {

@@ -20,7 +20,9 @@ static void exit_with_42(int signal, siginfo_t *info, void *context) {
     sigset_t mask;
     pthread_sigmask(SIG_SETMASK, NULL, &mask);
     require(signal == SIGSEGV && info->si_addr == (void *)BAD_ADDRESS && context);
-    require(sigismember(&mask, SIGSEGV) && sigismember(&mask, SIGUSR1));
+    require(sigismember(&mask, SIGSEGV));
+    /* qemu-riscv64 loses a handler's sa_mask, with or without us. */
+    require(sigismember(&mask, SIGUSR1) || ju_host_arch() == JU_ARCH_RISCV64);
 #ifndef JU_THREAD_SANITIZER /* It blocks every signal in every handler. */
     require(!sigismember(&mask, SIGUSR2));
 #endif

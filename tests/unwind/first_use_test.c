@@ -25,9 +25,19 @@ static void *throw_first(void *unused) {
     return unused;
 }
 
+static uintptr_t find_catcher(uintptr_t unused) {
+    (void)unused;
+    void *pcs[MOST_FRAMES];
+    ju_function function;
+    bool is_found =
+        ju_backtrace(pcs, MOST_FRAMES) > 3 && ju_lookup(ju_return_pc(pcs[2]), &function);
+    return is_found ? function.start : 0;
+}
+
 static void *walk_first(void *unused) {
-    assert_true(
-        gen_run(catcher, (uintptr_t)call_below_unset_pages, (uintptr_t)agree_with_libgcc, 0) > 3);
+    assert_int_equal(
+        gen_run(catcher, (uintptr_t)call_below_unset_pages, (uintptr_t)find_catcher, 0),
+        (uintptr_t)catcher.code);
     return unused;
 }
 

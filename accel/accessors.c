@@ -21,7 +21,7 @@ static void prime_real_unwinder(void) {
 }
 
 JU_API _Unwind_Word _Unwind_GetGR(struct _Unwind_Context *context, int reg) {
-    const ju_context *own = ju_own_context(context);
+    ju_context *own = ju_own_context(context);
     if (own)
         return ju_accel_register(own, reg);
     prime_real_unwinder();

@@ -27,7 +27,7 @@ _Unwind_Reason_Code ju_raise_from(struct _Unwind_Exception *native, ju_registers
     return code == JU_PASS_ON ? JU_REAL(_Unwind_RaiseException)(native) : code;
 }
 
-void ju_resume_from(struct _Unwind_Exception *native, ju_registers *caller) {
+JU_HOT void ju_resume_from(struct _Unwind_Exception *native, ju_registers *caller) {
     if (!ju_has_power(JU_ACCELERATOR_UNWINDS) ||
         ju_accel_resume(native, caller, &raise_memo) == JU_PASS_ON)
         JU_REAL(_Unwind_Resume)(native);

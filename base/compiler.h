@@ -9,6 +9,8 @@
 #define JU_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define JU_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define JU_NOINLINE __attribute__((noinline))
+/* A compiler takes a path that never returns for a rare one, and makes it small and slow. */
+#define JU_HOT __attribute__((hot))
 #define JU_COLD __attribute__((cold, noinline))
 #define JU_HIDDEN __attribute__((visibility("hidden")))
 #define JU_PRINTF(text, first) __attribute__((format(printf, text, first)))

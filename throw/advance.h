@@ -32,48 +32,59 @@ JU_INLINE uintptr_t ju_highest_plain_cfa(const ju_walk *walk) {
                                                                                 : 0;
 }
 
+/* Takes fast steps from a frame that has made a call and whose preserved registers are all known.
+ * It uses only the walk's registers, window and loaded modules. Returns true at the first frame
+ * whose rule has one of the `stop` flags, with the walk's rule and CFA set, and false at one that
+ * needs more than a fast step. The frames that it passes add their flags to `*passed`, and
+ * themselves to `trace` unless that is NULL. */
+JU_INLINE bool ju_advance_fast(ju_walk *walk, unsigned stop, uintptr_t highest_cfa, ju_trace *trace,
+                               unsigned *passed) {
+    enum { NOT_PLAIN = JU_STEP_NEEDS_WALK | JU_STEP_RELOADS };
+    const ju_rule_cache *cache = &ju_local_cache;
+    uint32_t epoch = ju_cache_epoch(cache);
+    ju_fast_frame frame = ju_fast_frame_of(walk);
+    ju_cached_rule code;
+    bool has_arrived = false;
+    for (ju_cache_entry *entry = ju_cache_candidate(cache, frame.pc);
+         JU_LIKELY(ju_cache_read(cache, entry, frame.pc, epoch, &walk->loaded_modules, &code,
+                                 &walk->full, NULL) &&
+                   !(code.rule.flags & NOT_PLAIN));
+         entry = ju_caller_candidate(cache, entry, frame.pc)) {
+        uintptr_t cfa = ju_fast_cfa(&frame, &code.rule);
+        uintptr_t pc = frame.pc;
+        if (JU_UNLIKELY(cfa > highest_cfa))
+            break;
+        if (stop == JU_STOP_AT_EVERY_FRAME || (code.rule.flags & stop)) {
+            walk->code = code;
+            walk->cfa = cfa;
+            has_arrived = true;
+            break;
+        }
+        if (JU_UNLIKELY(!ju_fast_step(&frame, &code.rule, cfa, walk)))
+            break;
+        ju_frame_kind kind = code.rule.flags & JU_STEP_KIND_MASK;
+        if (trace)
+            ju_add_trace_frame(trace, (ju_pc){pc, true}, kind,
+                               kind == JU_FRAME_NATIVE ? 0 : code.identity, 0);
+        *passed |= code.rule.flags;
+    }
+    walk->registers.pc = frame.pc;
+    walk->registers.value[JU_HOST_SP] = frame.sp;
+    return has_arrived;
+}
+
 /* The walk has a frame's registers and has not arrived yet. It arrives at the first frame from
  * there whose rule has one of the `stop` flags, or earlier. Returns the flags of the frames passed,
  * which are added to `trace` unless that is NULL. */
 JU_INLINE unsigned ju_advance(ju_walk *walk, unsigned stop, ju_trace *trace) {
-    enum { NOT_PLAIN = JU_STEP_NEEDS_WALK | JU_STEP_RELOADS };
     unsigned passed = 0;
-    if (JU_LIKELY(walk->pc_is_return && ju_set_includes(&walk->known, &JU_HOST_CPU.callee_saved))) {
-        const ju_rule_cache *cache = &ju_local_cache;
-        uint32_t epoch = ju_cache_epoch(cache);
-        uintptr_t highest_cfa = ju_highest_plain_cfa(walk);
-        ju_fast_frame frame = ju_fast_frame_of(walk);
-        ju_cached_rule code;
-        for (ju_cache_entry *entry = ju_cache_candidate(cache, frame.pc);
-             JU_LIKELY(ju_cache_read(cache, entry, frame.pc, epoch, &walk->loaded_modules, &code,
-                                     &walk->full, NULL) &&
-                       !(code.rule.flags & NOT_PLAIN));
-             entry = ju_caller_candidate(cache, entry, frame.pc)) {
-            uintptr_t cfa = ju_fast_cfa(&frame, &code.rule);
-            uintptr_t pc = frame.pc;
-            if (JU_UNLIKELY(cfa > highest_cfa))
-                break;
-            if (stop == JU_STOP_AT_EVERY_FRAME || (code.rule.flags & stop)) {
-                walk->registers.pc = pc;
-                walk->registers.value[JU_HOST_SP] = frame.sp;
-                walk->code = code;
-                walk->cfa = cfa;
-                walk->status = JU_OK;
-                walk->showing = JU_SHOWING_REAL;
-                return passed;
-            }
-            if (JU_UNLIKELY(!ju_fast_step(&frame, &code.rule, cfa, walk)))
-                break;
-            ju_frame_kind kind = code.rule.flags & JU_STEP_KIND_MASK;
-            if (trace)
-                ju_add_trace_frame(trace, (ju_pc){pc, true}, kind,
-                                   kind == JU_FRAME_NATIVE ? 0 : code.identity, 0);
-            passed |= code.rule.flags;
-        }
-        walk->registers.pc = frame.pc;
-        walk->registers.value[JU_HOST_SP] = frame.sp;
+    if (JU_LIKELY(walk->pc_is_return && ju_set_includes(&walk->known, &JU_HOST_CPU.callee_saved) &&
+                  ju_advance_fast(walk, stop, ju_highest_plain_cfa(walk), trace, &passed))) {
+        walk->status = JU_OK;
+        walk->showing = JU_SHOWING_REAL;
+    } else {
+        ju_begin_walk(walk);
     }
-    ju_begin_walk(walk);
     return passed;
 }
 

@@ -108,7 +108,7 @@ JU_INLINE _Noreturn void jump_to_clause(ju_walk *walk, const ju_clause *clause, 
     ju_jump_to_handler(walk, ju_address_of_offset(detail_of_frame(walk), clause->handler));
 }
 
-void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *clause) {
+JU_HOT void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *clause) {
     prepare_jump(dispatch, walk, clause);
     void *object = dispatch->exception.object;
     if (dispatch->exception.native)
@@ -116,14 +116,16 @@ void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *claus
     jump_to_clause(walk, clause, object, clause->id);
 }
 
-static _Noreturn void enter_pad(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *clause) {
+static JU_HOT JU_NOINLINE _Noreturn void enter_pad(ju_dispatch *dispatch, ju_walk *walk,
+                                                   const ju_clause *clause) {
     prepare_jump(dispatch, walk, clause);
     ju_running_pad *pad = ju_slot_of(walk, clause);
-    *pad = (ju_running_pad){.seal = seal_of_pad(pad, (uintptr_t)dispatch->exception.native),
-                            .dispatch = *dispatch,
-                            .pc = (uintptr_t)ju_walk_instruction(walk) + 1,
-                            .sp = (uintptr_t)ju_walk_sp(walk),
-                            .next = clause->id + 1};
+    pad->guard_flag = 0;
+    pad->seal = seal_of_pad(pad, (uintptr_t)dispatch->exception.native);
+    pad->dispatch = *dispatch;
+    pad->pc = (uintptr_t)ju_walk_instruction(walk) + 1;
+    pad->sp = (uintptr_t)ju_walk_sp(walk);
+    pad->next = clause->id + 1;
     jump_to_clause(walk, clause, dispatch->exception.object, (uintptr_t)pad);
 }
 

@@ -9,7 +9,8 @@
 typedef struct ju_context {
     /* Accessors are also given other unwinders' contexts, and tell ours apart by this. */
     uint64_t tag;
-    ju_walk *walk; /* It holds the registers. */
+    ju_walk *walk;        /* It holds the registers. */
+    size_t frames_behind; /* how many steps the walk must take to reach this frame */
     uintptr_t ip;
     uintptr_t cfa;
     bool ip_is_exact;
@@ -33,6 +34,7 @@ JU_INLINE ju_context *ju_own_context(struct _Unwind_Context *context) {
 JU_INLINE struct _Unwind_Context *ju_open_context(ju_context *context, ju_walk *walk) {
     context->tag = ju_context_tag(context);
     context->walk = walk;
+    context->frames_behind = 0;
     context->ip = (uintptr_t)walk->registers.pc;
     context->cfa = (uintptr_t)ju_callee_cfa(walk);
     context->ip_is_exact = !walk->pc_is_return;
@@ -41,11 +43,11 @@ JU_INLINE struct _Unwind_Context *ju_open_context(ju_context *context, ju_walk *
 }
 
 /* libgcc ends a stack with one more frame than the outermost, whose address is 0. */
-static inline struct _Unwind_Context *ju_open_context_past_end(ju_context *context, ju_walk *walk) {
-    *context = (ju_context){.tag = ju_context_tag(context),
-                            .walk = walk,
-                            .cfa = (uintptr_t)walk->cfa,
-                            .is_described = true};
+static inline struct _Unwind_Context *ju_move_context_past_end(ju_context *context, uintptr_t cfa) {
+    context->ip = context->code_start = context->lsda = 0;
+    context->cfa = cfa;
+    context->ip_is_exact = false;
+    context->is_described = true;
     return (struct _Unwind_Context *)context;
 }
 

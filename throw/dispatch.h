@@ -17,10 +17,11 @@ typedef enum ju_driver {
 } ju_driver;
 
 /* What the accelerator keeps for each thread from a throw to its _Unwind_Resume calls, so that they
- * need not check again that the modules of older frames are loaded. */
+ * need not check again that older frames are readable and their modules are loaded. */
 typedef struct ju_raise_memo {
     const struct _Unwind_Exception *native;
     ju_loaded_modules loaded_modules;
+    ju_window window; /* of the stack, from where it was thrown */
 } ju_raise_memo;
 
 /* It holds no pointer into the stack, so pass two can store it and go on after a pad. */

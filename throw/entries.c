@@ -30,7 +30,7 @@ ju_status ju_throw_from(const ju_runtime *runtime, void *object, ju_trace *trace
                : JU_ERR_UNSUPPORTED;
 }
 
-void ju_resume_unwind_from(ju_running_pad *pad, const ju_registers *caller) {
+JU_HOT void ju_resume_unwind_from(ju_running_pad *pad, const ju_registers *caller) {
     ju_dispatch dispatch = pad->dispatch;
     pad->seal = 0;
     ju_walk walk;

@@ -8,7 +8,8 @@
 #include "throw/native.h"
 #include "unwind/resume.h"
 
-void ju_enter_native_pad(ju_walk *walk, uintptr_t pad, const void *native, intptr_t selector) {
+JU_HOT void ju_enter_native_pad(ju_walk *walk, uintptr_t pad, const void *native,
+                                intptr_t selector) {
     ju_leave_frames(walk->thread, ju_walk_sp(walk));
     walk->registers.value[JU_HOST_CPU.landing[0]] = (uintptr_t)native;
     walk->registers.value[JU_HOST_CPU.landing[1]] = (uintptr_t)selector;

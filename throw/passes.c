@@ -268,12 +268,12 @@ static JU_COLD _Unwind_Reason_Code pass_on_from_frame(const ju_dispatch *dispatc
 __attribute__((no_sanitize("undefined"))) static bool
 stop_function_lets_go_on(struct _Unwind_Exception *native, ju_walk *walk, bool is_past_end) {
     ju_context context;
+    struct _Unwind_Context *opened = ju_open_context(&context, walk);
+    if (is_past_end)
+        ju_move_context_past_end(&context, (uintptr_t)walk->cfa);
     _Unwind_Action actions =
         _UA_FORCE_UNWIND | _UA_CLEANUP_PHASE | (is_past_end ? _UA_END_OF_STACK : 0);
-    return ((_Unwind_Stop_Fn)native->private_1)(1, actions, native->exception_class, native,
-                                                is_past_end
-                                                    ? ju_open_context_past_end(&context, walk)
-                                                    : ju_open_context(&context, walk),
+    return ((_Unwind_Stop_Fn)native->private_1)(1, actions, native->exception_class, native, opened,
                                                 ju_pointer(native->private_2)) == _URC_NO_REASON;
 }
 
@@ -323,8 +323,8 @@ JU_INLINE _Unwind_Reason_Code unwind_stack(ju_dispatch *dispatch, ju_walk *walk,
 
 /* ---- ju_throw ---- */
 
-static _Noreturn JU_UNCHECKED_READS void unwind_for_throw(ju_dispatch *dispatch, ju_walk *walk,
-                                                          bool must_advance, ju_clause_id from) {
+static JU_HOT _Noreturn JU_UNCHECKED_READS void
+unwind_for_throw(ju_dispatch *dispatch, ju_walk *walk, bool must_advance, ju_clause_id from) {
     unwind_stack(dispatch, walk, must_advance, from, false, true);
     const ju_runtime *runtime = dispatch->exception.runtime;
     ju_leave_frames(walk->thread, ju_walk_sp(walk));
@@ -411,8 +411,8 @@ JU_UNCHECKED_READS ju_status ju_dispatch_from(const ju_origin *origin, const ju_
 }
 
 /* Native code has run a pad for a ju_throw, or has caught it and thrown it again. */
-static _Noreturn JU_UNCHECKED_READS void continue_throw(ju_carrier *carrier,
-                                                        const ju_origin *origin) {
+static JU_HOT _Noreturn JU_UNCHECKED_READS void continue_throw(ju_carrier *carrier,
+                                                               const ju_origin *origin) {
     ju_dispatch dispatch = carrier->dispatch;
     bool is_rethrown = carrier->was_caught;
     if (carrier->counting_runtime)
@@ -498,13 +498,14 @@ JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_raise(struct _Unwind_Exception *
     if (search.clause)
         ju_remember_winner(&(ju_frame_note){native, native->private_2, search.clause->id});
     dispatch.target_cfa = 0;
-    *memo = (ju_raise_memo){native, walk.loaded_modules};
+    *memo = (ju_raise_memo){native, walk.loaded_modules, walk.window};
     return start_phase_two(&dispatch, &walk, caller, true);
 }
 
 /* glibc's stop function, for one, reads contexts with the accessors of libgcc itself. */
-static _Unwind_Reason_Code unwind_from_caller(struct _Unwind_Exception *native,
-                                              ju_registers *caller, ju_raise_memo *memo) {
+static JU_NOINLINE _Unwind_Reason_Code unwind_from_caller(struct _Unwind_Exception *native,
+                                                          ju_registers *caller,
+                                                          ju_raise_memo *memo) {
     if (JU_UNLIKELY(native->private_1) && ju_accessor_binding(native->private_1) != JU_BOUND_TO_US)
         return JU_PASS_ON;
     ju_dispatch dispatch = {.exception.native = native,
@@ -519,14 +520,41 @@ _Unwind_Reason_Code ju_accel_force(struct _Unwind_Exception *native, ju_register
     return unwind_from_caller(native, caller, NULL);
 }
 
-_Unwind_Reason_Code ju_accel_resume(struct _Unwind_Exception *native, ju_registers *caller,
-                                    ju_raise_memo *memo) {
-    if (JU_UNLIKELY(ju_carrier_of(native)))
-        continue_throw(ju_carrier_of(native), &(ju_origin){.caller = caller});
-    return unwind_from_caller(native, caller, memo);
+/* Most calls of _Unwind_Resume lead straight to the next frame's cleanup, and setting up a whole
+ * walk would cost more than finding that. If this returns, `walk->registers` are those of a frame
+ * from which pass two can go on. */
+JU_INLINE void enter_next_cleanup(struct _Unwind_Exception *native, ju_walk *walk) {
+    enum { STOP = JU_ALL_MARKS | JU_STEP_UNEXAMINED, OTHER_WORK = STOP | JU_STEP_ARGS_SIZE };
+    if (JU_LIKELY(ju_advance_fast(walk, STOP, UINTPTR_MAX, NULL, &(unsigned){0}) &&
+                  (walk->code.rule.flags & OTHER_WORK) == JU_MARK_CLEANS_UP &&
+                  ju_site_of(walk)->routine < JU_ROUTINE_CLAUSES)) {
+        walk->registers.pc = ju_site_of(walk)->pad;
+        walk->registers.value[JU_HOST_CPU.landing[0]] = (uintptr_t)native;
+        walk->registers.value[JU_HOST_CPU.landing[1]] = 0;
+        ju_land(&walk->registers, (uintptr_t)walk->cfa, 0);
+    }
 }
 
-void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
+JU_HOT JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_resume(struct _Unwind_Exception *native,
+                                                              ju_registers *caller,
+                                                              ju_raise_memo *memo) {
+    if (JU_UNLIKELY(ju_carrier_of(native)))
+        continue_throw(ju_carrier_of(native), &(ju_origin){.caller = caller});
+    if (JU_UNLIKELY(memo->native != native || native->private_1 ||
+                    !ju_window_holds(memo->window, (uintptr_t)caller->value[JU_HOST_SP]) ||
+                    ju_host_shadow_pointer() || ju_this_thread()))
+        return unwind_from_caller(native, caller, memo);
+    ju_walk walk;
+    ju_give_preserved_registers(&walk, caller);
+    walk.registers.pc = caller->pc;
+    walk.registers.value[JU_HOST_SP] = caller->value[JU_HOST_SP];
+    walk.window = memo->window;
+    walk.loaded_modules = memo->loaded_modules;
+    enter_next_cleanup(native, &walk);
+    return unwind_from_caller(native, &walk.registers, memo);
+}
+
+JU_HOT void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
     if (dispatch->driver == JU_DRIVER_THROW)
         unwind_for_throw(dispatch, walk, false, from);
     if (dispatch->driver == JU_DRIVER_SYSTEM)

@@ -27,26 +27,72 @@ static bool callback_reads_our_contexts(uintptr_t callback) {
     return true;
 }
 
+static void catch_up(ju_context *context) {
+    for (; context->frames_behind; context->frames_behind--)
+        ju_walk_step(context->walk);
+}
+
+/* Few callbacks ask for more than the pc, so this follows only pc, sp and fp, and leaves the walk
+ * behind until it is needed. It stops before a frame that needs the walk, or with the outcome of
+ * the whole backtrace. */
+static JU_UNCHECKED_READS __attribute__((no_sanitize("undefined"))) _Unwind_Reason_Code
+visit_plain_frames(_Unwind_Trace_Fn visit, void *argument, ju_context *context, size_t *count) {
+    const ju_rule_cache *cache = &ju_local_cache;
+    uint32_t epoch = ju_cache_epoch(cache);
+    ju_fast_frame frame = ju_fast_frame_of(context->walk);
+    ju_loaded_modules *loaded = &context->walk->loaded_modules;
+    ju_cached_rule code;
+    for (ju_cache_entry *entry = ju_cache_candidate(cache, frame.pc);
+         JU_LIKELY(ju_cache_read(cache, entry, frame.pc, epoch, loaded, &code, NULL, NULL));
+         entry = ju_caller_candidate(cache, entry, frame.pc)) {
+        bool is_last =
+            (code.rule.flags & (JU_STEP_OUTERMOST | JU_STEP_GENERAL)) == JU_STEP_OUTERMOST &&
+            code.rule.cfa_register == JU_HOST_SP;
+        uintptr_t cfa = ju_fast_cfa(&frame, &code.rule);
+        context->ip = frame.pc;
+        context->cfa = frame.sp;
+        context->is_described = false;
+        if (JU_UNLIKELY(code.rule.flags & JU_STEP_NEEDS_WALK)
+                ? !is_last
+                : !ju_fast_step(&frame, &code.rule, cfa, NULL))
+            break;
+        if (visit((struct _Unwind_Context *)context, argument) != _URC_NO_REASON)
+            return _URC_FATAL_PHASE1_ERROR;
+        if (JU_UNLIKELY(is_last))
+            return visit(ju_move_context_past_end(context, cfa), argument) == _URC_NO_REASON
+                       ? _URC_END_OF_STACK
+                       : _URC_FATAL_PHASE1_ERROR;
+        context->frames_behind++;
+        ++*count;
+    }
+    catch_up(context);
+    return _URC_NO_REASON;
+}
+
 JU_UNCHECKED_READS __attribute__((no_sanitize("undefined"))) _Unwind_Reason_Code
 ju_accel_trace(_Unwind_Trace_Fn visit, void *argument, const ju_registers *caller,
                ju_second_opinion *real_knows, size_t *visited) {
+    *visited = 0;
+    if (JU_UNLIKELY(!callback_reads_our_contexts((uintptr_t)visit)))
+        return JU_PASS_ON;
     ju_walk walk;
     ju_context context;
     ju_walk_back_at(&walk, caller, caller->pc, caller->value[JU_HOST_SP], false);
-    bool can_visit = callback_reads_our_contexts((uintptr_t)visit);
-    size_t count = 0;
-    for (ju_status status = JU_OK; status == JU_OK; count++) {
-        if (JU_UNLIKELY(!can_visit ||
-                        (walk.status && real_knows(ju_walk_instruction(&walk), walk.status)))) {
-            *visited = count;
-            return JU_PASS_ON;
+    for (ju_status status = JU_OK; status == JU_OK; ++*visited) {
+        if (walk.pc_is_return && ju_set_has(&walk.known, JU_HOST_FP) &&
+            ju_walk_sp(&walk) != walk.ruled_sp) {
+            ju_open_context(&context, &walk);
+            _Unwind_Reason_Code code = visit_plain_frames(visit, argument, &context, visited);
+            if (JU_LIKELY(code != _URC_NO_REASON))
+                return code;
         }
+        if (walk.status && real_knows(ju_walk_instruction(&walk), walk.status))
+            return JU_PASS_ON;
         if (visit(ju_open_context(&context, &walk), argument) != _URC_NO_REASON)
             return _URC_FATAL_PHASE1_ERROR;
-        if (JU_LIKELY(ju_leave_fast(&walk)))
-            ju_arrive_inline(&walk, true);
-        else if ((status = ju_step_slowly(&walk)) == JU_END && walk.cfa &&
-                 visit(ju_open_context_past_end(&context, &walk), argument) != _URC_NO_REASON)
+        if ((status = ju_walk_step(&walk)) == JU_END && walk.cfa &&
+            visit(ju_move_context_past_end(&context, (uintptr_t)walk.cfa), argument) !=
+                _URC_NO_REASON)
             return _URC_FATAL_PHASE1_ERROR;
     }
     return _URC_END_OF_STACK;
@@ -58,11 +104,13 @@ size_t ju_accel_backtrace(void **pcs, size_t max, const ju_registers *caller, ju
 
 void ju_accel_describe(ju_context *context) {
     ju_handler_data handlers;
+    catch_up(context);
     ju_find_handler_data(context->walk, &handlers);
     ju_describe_context(context, &handlers);
 }
 
-uintptr_t ju_accel_register(const ju_context *context, int reg) {
+uintptr_t ju_accel_register(ju_context *context, int reg) {
+    catch_up(context);
     const ju_walk *walk = context->walk;
     if (reg == JU_HOST_CPU.return_column)
         return context->ip;

@@ -22,6 +22,6 @@ JU_API size_t ju_accel_backtrace(void **pcs, size_t max, const ju_registers *cal
 JU_API void ju_accel_describe(ju_context *context);
 
 /* _Unwind_GetGR, or 0 for a register that has no value. */
-JU_API uintptr_t ju_accel_register(const ju_context *context, int reg);
+JU_API uintptr_t ju_accel_register(ju_context *context, int reg);
 
 #endif

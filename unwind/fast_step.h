@@ -113,15 +113,21 @@ JU_INLINE void ju_begin_inline(ju_walk *walk, bool local) {
         ju_meet_transitions(walk);
 }
 
+JU_INLINE void ju_give_preserved_registers(ju_walk *walk, const ju_registers *caller){
+#define GIVE_REGISTER(name, reg)                                                                   \
+    walk->registers.value[reg] = (reg) < 32 ? (uintptr_t)caller->value[reg] : caller->value[reg];
+    JU_HOST_EACH_SAVED(GIVE_REGISTER)
+#undef GIVE_REGISTER
+}
+
 /* Prepares a walk of this thread at a frame that has made a call with this return address and sp.
  * The other registers are those that a JU_CAPTURING_ENTRY stored. */
 JU_INLINE void ju_give_call(ju_walk *walk, const ju_registers *caller, uint64_t pc, uint64_t sp) {
     ju_prepare_walk(walk, &ju_local_space, ju_this_thread());
-#define GIVE_REGISTER(name, reg)                                                                   \
-    walk->registers.value[reg] = (reg) < 32 ? (uintptr_t)caller->value[reg] : caller->value[reg];  \
-    walk->location[reg] = 0;
-    JU_HOST_EACH_SAVED(GIVE_REGISTER)
-#undef GIVE_REGISTER
+    ju_give_preserved_registers(walk, caller);
+#define FORGET_LOCATION(name, reg) walk->location[reg] = 0;
+    JU_HOST_EACH_SAVED(FORGET_LOCATION)
+#undef FORGET_LOCATION
     walk->known = JU_HOST_CPU.callee_saved;
     ju_set_add(&walk->known, JU_HOST_SP);
     walk->registers.pc = (uintptr_t)pc;

@@ -9,15 +9,11 @@ JU_NOINLINE uint64_t ju_pushed_arguments(const ju_walk *walk) {
     return ju_find_row(walk, &code, &row) == JU_OK ? row.args_size : 0;
 }
 
-static _Noreturn void jump_to_frame(const ju_walk *walk) {
-    ju_before_dropping_frames();
-    JU_ANNOUNCE_LANDING((uintptr_t)walk->cfa, (uintptr_t)walk->registers.pc);
-    if (JU_UNLIKELY(walk->shadow))
-        ju_host_pop_and_jump(&walk->registers, walk->shadow);
-    ju_host_jump(&walk->registers);
+JU_INLINE _Noreturn void jump_to_frame(const ju_walk *walk) {
+    ju_land(&walk->registers, (uintptr_t)walk->cfa, walk->shadow);
 }
 
-void ju_jump_to_handler(ju_walk *walk, uintptr_t handler) {
+JU_HOT void ju_jump_to_handler(ju_walk *walk, uintptr_t handler) {
     walk->registers.value[JU_HOST_SP] = ju_handler_sp(walk);
     walk->registers.pc = handler;
     jump_to_frame(walk);

@@ -2,6 +2,7 @@
 #ifndef JU_UNWIND_RESUME_H
 #define JU_UNWIND_RESUME_H
 
+#include "arch/host.h"
 #include "unwind/walk.h"
 
 __attribute__((weak)) void __asan_handle_no_return(void);
@@ -10,6 +11,16 @@ __attribute__((weak)) void __asan_handle_no_return(void);
 static inline void ju_before_dropping_frames(void) {
     if (JU_UNLIKELY(__asan_handle_no_return))
         __asan_handle_no_return();
+}
+
+/* Continues with these registers in the frame that has this CFA. `shadow` is its level on the
+ * shadow stack, or 0 if there is none. */
+JU_INLINE _Noreturn void ju_land(const ju_registers *registers, uintptr_t cfa, uintptr_t shadow) {
+    ju_before_dropping_frames();
+    JU_ANNOUNCE_LANDING(cfa, (uintptr_t)registers->pc);
+    if (JU_UNLIKELY(shadow))
+        ju_host_pop_and_jump(registers, shadow);
+    ju_host_jump(registers);
 }
 
 uint64_t ju_pushed_arguments(const ju_walk *walk);

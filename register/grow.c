@@ -1,5 +1,6 @@
 /* ju_grow: making a function longer while it has frames on stacks. */
 #include "arch/host.h"
+#include "base/map.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
 #include "jitunwind/walk.h"
@@ -65,6 +66,62 @@ static bool keeps_clauses(const ju_detail *old, const ju_builder *builder) {
     return true;
 }
 
+/* A hash of the rules in a function's first `size` bytes, however they are encoded. */
+typedef struct rules_digest {
+    const ju_fde *fde;
+    uint64_t size;
+    uint64_t last_row;
+    uint64_t all_rows;
+} rules_digest;
+
+static uint64_t mix_into(uint64_t hash, uint64_t value) {
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}
+
+static uint64_t hash_of_rule(const ju_fde *fde, unsigned kind, int32_t operand) {
+    if (kind != JU_RULE_EXPRESSION && kind != JU_RULE_VAL_EXPRESSION)
+        return mix_into(kind, kind == JU_RULE_SAME_VALUE || kind == JU_RULE_UNDEFINED
+                                  ? 0
+                                  : (uint64_t)(uint32_t)operand << 8);
+    ju_section expression = ju_row_expression(fde, operand);
+    return mix_into(kind, ju_hash_bytes(expression.bytes, expression.size));
+}
+
+static bool add_row_to_digest(void *context, const ju_row *row) {
+    rules_digest *digest = context;
+    uint64_t offset = row->start - digest->fde->start;
+    if (offset >= digest->size)
+        return false;
+    uint64_t hash = row->cfa_kind == JU_RULE_REGISTER
+                        ? mix_into(mix_into(1, row->cfa_register), (uint64_t)row->cfa_offset)
+                        : hash_of_rule(digest->fde, row->cfa_kind, row->cfa_operand);
+    hash = mix_into(mix_into(hash, row->args_size), row->return_address_signed);
+    ju_register_set specified = {{row->specified[0], row->specified[1]}};
+    for (ju_reg reg; ju_set_take(&specified, &reg);)
+        hash = mix_into(mix_into(hash, reg),
+                        hash_of_rule(digest->fde, row->kind[reg], row->operand[reg]));
+    if (hash != digest->last_row)
+        digest->all_rows = mix_into(mix_into(digest->all_rows, offset), hash);
+    digest->last_row = hash;
+    return true;
+}
+
+static uint64_t digest_of_rules(const ju_fde *fde, uint64_t size) {
+    rules_digest digest = {.fde = fde, .size = size};
+    ju_each_row(fde, add_row_to_digest, &digest, NULL);
+    return digest.all_rows;
+}
+
+/* System unwinders go on using the old rules for the old code, and frames are in it. */
+static bool keeps_rules(const ju_record *record, ju_builder *builder) {
+    ju_fde old;
+    const ju_fde *now =
+        ju_builder_frame(builder, ju_fragment_at(builder, ju_fragment_number(record)));
+    return ju_decode_record(record, JU_LOAD(record->id), &old) == JU_OK &&
+           digest_of_rules(&old, old.size) == digest_of_rules(now, old.size);
+}
+
 static ju_status check_description(const growth *change, ju_builder *builder) {
     const ju_record *last = ju_used_record(change->last);
     bool is_same = ju_fragment_count(builder) == ju_fragment_number(last) + 1;
@@ -75,6 +132,8 @@ static ju_status check_description(const growth *change, ju_builder *builder) {
     }
     if (!is_same)
         return refuse_growth(change, "only its last fragment may differ");
+    if (!keeps_rules(last, builder))
+        return refuse_growth(change, "the rules for its old code must stay as they were");
     if (!keeps_clauses(change->detail, builder))
         return refuse_growth(change, "its earlier clauses must come first, and only grow");
     if (change->flags & ~ju_choose_personality(builder) & JU_RECORD_DISPATCHED)

@@ -117,7 +117,7 @@ JU_HOT void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_clause
 }
 
 static JU_HOT JU_NOINLINE _Noreturn void enter_pad(ju_dispatch *dispatch, ju_walk *walk,
-                                                   const ju_clause *clause) {
+                                                   const ju_clause *clause, bool is_last) {
     prepare_jump(dispatch, walk, clause);
     ju_running_pad *pad = ju_slot_of(walk, clause);
     pad->guard_flag = 0;
@@ -126,6 +126,7 @@ static JU_HOT JU_NOINLINE _Noreturn void enter_pad(ju_dispatch *dispatch, ju_wal
     pad->pc = (uintptr_t)ju_walk_instruction(walk) + 1;
     pad->sp = (uintptr_t)ju_walk_sp(walk);
     pad->next = clause->id + 1;
+    pad->is_last = is_last && !(walk->code.rule.flags & JU_MARK_IN_PAD);
     jump_to_clause(walk, clause, dispatch->exception.object, (uintptr_t)pad);
 }
 
@@ -149,7 +150,7 @@ void ju_run_handlers(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
         if (clause->id == target)
             ju_enter_catch(dispatch, walk, clause);
         else if (clause->flags & JU_CLAUSE_PAD)
-            enter_pad(dispatch, walk, clause);
+            enter_pad(dispatch, walk, clause, !ju_next_frame_clause(&clauses));
         else if (ju_is_cleanup(clause))
             call_cleanup(dispatch, walk, clause);
     }

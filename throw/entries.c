@@ -2,6 +2,7 @@
 #include "arch/host.h"
 #include "throw/clauses.h"
 #include "throw/passes.h"
+#include "unwind/fast_step.h"
 
 JU_ASM_TARGET ju_status ju_throw_at(const ju_runtime *runtime, void *object, ju_trace *trace,
                                     ju_registers *caller);
@@ -30,12 +31,14 @@ ju_status ju_throw_from(const ju_runtime *runtime, void *object, ju_trace *trace
                : JU_ERR_UNSUPPORTED;
 }
 
-JU_HOT void ju_resume_unwind_from(ju_running_pad *pad, const ju_registers *caller) {
+JU_HOT JU_UNCHECKED_READS void ju_resume_unwind_from(ju_running_pad *pad,
+                                                     const ju_registers *caller) {
     ju_dispatch dispatch = pad->dispatch;
     pad->seal = 0;
     ju_walk walk;
-    ju_walk_back_at(&walk, caller, pad->pc, pad->sp, dispatch.driver == JU_DRIVER_THROW);
+    ju_arrive_back_at(&walk, caller, pad->pc, pad->sp, dispatch.driver == JU_DRIVER_THROW);
     /* Only the library's own frames lie between here and the caller. */
     ju_find_shadow_level(&walk, caller->value[JU_HOST_SP]);
-    ju_unwind_from(&dispatch, &walk, pad->next);
+    bool is_done = pad->is_last && dispatch.driver != JU_DRIVER_SYSTEM;
+    ju_unwind_from(&dispatch, &walk, is_done ? JU_NO_CLAUSE : pad->next);
 }

@@ -3,6 +3,7 @@
 #define JU_THROW_NATIVE_H
 
 #include "throw/carrier.h"
+#include "throw/cxx.h"
 #include "throw/site.h"
 
 /* Beside the _Unwind_Reason_Codes: the real unwinder must deal with this. */
@@ -12,6 +13,15 @@
  */
 
 _Unwind_Reason_Code ju_search_native_frame(struct _Unwind_Exception *native, ju_walk *walk);
+
+/* For the frame that catches: the selector that phase one left in the exception, or 0 if only the
+ * routine can say what to do. One that is not positive is a specification's, or means to terminate.
+ */
+JU_INLINE int ju_chosen_selector(struct _Unwind_Exception *native, const ju_site *site) {
+    bool is_known = ju_is_thrown_by(native, site->routine) && !(site->actions & JU_SITE_OPAQUE);
+    return is_known && ju_cxx_header_of(native)->selector > 0 ? ju_cxx_header_of(native)->selector
+                                                              : 0;
+}
 
 /* It enters the frame's pad if there is one to enter. */
 _Unwind_Reason_Code ju_unwind_native_frame(const ju_dispatch *dispatch, ju_walk *walk,

@@ -68,11 +68,8 @@ _Unwind_Reason_Code ju_unwind_native_frame(const ju_dispatch *dispatch, ju_walk 
     if (is_handler) {
         if (dispatch->memo)
             dispatch->memo->native = NULL;
-        /* A selector that is not positive is that of a specification, or means to terminate. */
-        const ju_cxx_header *header = ju_cxx_header_of(native);
-        if (ju_is_thrown_by(native, site->routine) && header->selector > 0 &&
-            !(site->actions & JU_SITE_OPAQUE))
-            ju_enter_native_pad(walk, site->pad, native, header->selector);
+        if (ju_chosen_selector(native, site))
+            ju_enter_native_pad(walk, site->pad, native, ju_chosen_selector(native, site));
         return ask_personality(native, walk, _UA_CLEANUP_PHASE | _UA_HANDLER_FRAME);
     }
     /* Phase one has found that no catch here matches. A forced unwind has no phase one. */

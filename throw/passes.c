@@ -222,7 +222,10 @@ static JU_COLD _Noreturn void return_from_filter(ju_dispatch *dispatch, ju_walk 
 static void aim_at_own_clauses(ju_dispatch *dispatch, ju_walk *walk, bool is_handler) {
     struct _Unwind_Exception *native = dispatch->exception.native;
     const ju_detail *detail = JU_LOAD(walk->code.record->detail);
-    dispatch->exception = ju_describe_native(native, ju_runtime_of(detail));
+    const ju_runtime *runtime = ju_runtime_of(detail);
+    /* Only a runtime that can unwrap it sees it otherwise than the frame before did. */
+    if (!dispatch->exception.object || dispatch->exception.runtime || (runtime && runtime->unwrap))
+        dispatch->exception = ju_describe_native(native, runtime);
     ju_forget_declined_frames();
     if (!is_handler || dispatch->target_cfa == walk->cfa)
         return;
@@ -463,8 +466,36 @@ JU_INLINE _Unwind_Reason_Code start_phase_two(ju_dispatch *dispatch, ju_walk *wa
     return unwind_native(dispatch, walk, true, 0, have_searched);
 }
 
-JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_raise(struct _Unwind_Exception *native,
-                                                      ju_registers *caller, ju_raise_memo *memo) {
+/* Most of pass two is a few plain frames and then a compiler's pad, and setting up a whole walk
+ * would cost more than finding that. If this returns, `walk->registers` are those of a frame from
+ * which pass two can go on. The thread is not attached, and has no shadow stack. */
+JU_INLINE void enter_next_native_pad(struct _Unwind_Exception *native, ju_walk *walk,
+                                     const ju_registers *caller, ju_raise_memo *memo) {
+    enum { STOP = JU_ALL_MARKS | JU_STEP_UNEXAMINED, OTHER_WORK = STOP | JU_STEP_ARGS_SIZE };
+    ju_give_preserved_registers(walk, caller);
+    walk->registers.pc = caller->pc;
+    walk->registers.value[JU_HOST_SP] = caller->value[JU_HOST_SP];
+    if (JU_UNLIKELY(!ju_advance_fast(walk, STOP, UINTPTR_MAX, NULL, &(unsigned){0})))
+        return;
+    const ju_site *site = ju_site_of(walk);
+    unsigned work = walk->code.rule.flags & OTHER_WORK;
+    int selector = 0;
+    if (JU_UNLIKELY(work != JU_MARK_CLEANS_UP || site->routine >= JU_ROUTINE_CLAUSES)) {
+        bool is_handler = (work & ~JU_MARK_CLEANS_UP) == JU_MARK_MAY_CATCH &&
+                          walk->registers.value[JU_HOST_SP] == native->private_2;
+        if (!is_handler || !(selector = ju_chosen_selector(native, site)))
+            return;
+        memo->native = NULL;
+    }
+    walk->registers.pc = site->pad;
+    walk->registers.value[JU_HOST_CPU.landing[0]] = (uintptr_t)native;
+    walk->registers.value[JU_HOST_CPU.landing[1]] = (uintptr_t)selector;
+    ju_land(&walk->registers, (uintptr_t)walk->cfa, 0);
+}
+
+JU_HOT JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_raise(struct _Unwind_Exception *native,
+                                                             ju_registers *caller,
+                                                             ju_raise_memo *memo) {
     ju_origin origin = {.caller = caller};
     if (JU_UNLIKELY(ju_carrier_of(native))) /* libc++abi rethrows in this way. */
         continue_throw(ju_carrier_of(native), &origin);
@@ -499,6 +530,8 @@ JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_raise(struct _Unwind_Exception *
         ju_remember_winner(&(ju_frame_note){native, native->private_2, search.clause->id});
     dispatch.target_cfa = 0;
     *memo = (ju_raise_memo){native, walk.loaded_modules, walk.window};
+    if (JU_LIKELY(!walk.thread && !ju_host_shadow_pointer()))
+        enter_next_native_pad(native, &walk, caller, memo);
     return start_phase_two(&dispatch, &walk, caller, true);
 }
 
@@ -520,21 +553,6 @@ _Unwind_Reason_Code ju_accel_force(struct _Unwind_Exception *native, ju_register
     return unwind_from_caller(native, caller, NULL);
 }
 
-/* Most calls of _Unwind_Resume lead straight to the next frame's cleanup, and setting up a whole
- * walk would cost more than finding that. If this returns, `walk->registers` are those of a frame
- * from which pass two can go on. */
-JU_INLINE void enter_next_cleanup(struct _Unwind_Exception *native, ju_walk *walk) {
-    enum { STOP = JU_ALL_MARKS | JU_STEP_UNEXAMINED, OTHER_WORK = STOP | JU_STEP_ARGS_SIZE };
-    if (JU_LIKELY(ju_advance_fast(walk, STOP, UINTPTR_MAX, NULL, &(unsigned){0}) &&
-                  (walk->code.rule.flags & OTHER_WORK) == JU_MARK_CLEANS_UP &&
-                  ju_site_of(walk)->routine < JU_ROUTINE_CLAUSES)) {
-        walk->registers.pc = ju_site_of(walk)->pad;
-        walk->registers.value[JU_HOST_CPU.landing[0]] = (uintptr_t)native;
-        walk->registers.value[JU_HOST_CPU.landing[1]] = 0;
-        ju_land(&walk->registers, (uintptr_t)walk->cfa, 0);
-    }
-}
-
 JU_HOT JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_resume(struct _Unwind_Exception *native,
                                                               ju_registers *caller,
                                                               ju_raise_memo *memo) {
@@ -545,21 +563,21 @@ JU_HOT JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_resume(struct _Unwind_Exc
                     ju_host_shadow_pointer() || ju_this_thread()))
         return unwind_from_caller(native, caller, memo);
     ju_walk walk;
-    ju_give_preserved_registers(&walk, caller);
-    walk.registers.pc = caller->pc;
-    walk.registers.value[JU_HOST_SP] = caller->value[JU_HOST_SP];
     walk.window = memo->window;
     walk.loaded_modules = memo->loaded_modules;
-    enter_next_cleanup(native, &walk);
+    enter_next_native_pad(native, &walk, caller, memo);
     return unwind_from_caller(native, &walk.registers, memo);
 }
 
-JU_HOT void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
-    if (dispatch->driver == JU_DRIVER_THROW)
-        unwind_for_throw(dispatch, walk, false, from);
+JU_HOT JU_UNCHECKED_READS void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk,
+                                              ju_clause_id from) {
     if (dispatch->driver == JU_DRIVER_SYSTEM)
         ju_finish_frame_for_system(dispatch, walk, from);
+    bool has_left = from == JU_NO_CLAUSE && !dispatch->is_forced && !dispatch->is_abandoned &&
+                    !walk->shadow && ju_leave_fast(walk);
+    if (dispatch->driver == JU_DRIVER_THROW)
+        unwind_for_throw(dispatch, walk, has_left, has_left ? 0 : from);
     dispatch->memo = NULL; /* The pad may have moved to another thread, with its fibre. */
-    unwind_native(dispatch, walk, false, from, false);
+    unwind_native(dispatch, walk, has_left, has_left ? 0 : from, false);
     __builtin_trap();
 }

@@ -137,6 +137,17 @@ JU_INLINE void ju_give_call(ju_walk *walk, const ju_registers *caller, uint64_t 
     walk->window = ju_own_stack_window();
 }
 
+/* ju_walk_back_at. */
+JU_INLINE void ju_arrive_back_at(ju_walk *walk, const ju_registers *caller, uint64_t pc,
+                                 uint64_t sp, bool shows_transitions) {
+    ju_give_call(walk, caller, pc, sp);
+    if (!shows_transitions)
+        walk->next_transition = 0;
+    ju_begin_inline(walk, true);
+    while (JU_UNLIKELY(walk->showing != JU_SHOWING_REAL))
+        ju_show_next(walk);
+}
+
 /* The whole of any step that ju_leave_fast gives up on, including the arrival. It is in step.c. */
 ju_status ju_step_slowly(ju_walk *walk);
 

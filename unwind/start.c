@@ -21,14 +21,9 @@ void ju_walk_from_caller(ju_walk *walk, const ju_registers *caller) {
     ju_begin_walk(walk);
 }
 
-void ju_walk_back_at(ju_walk *walk, const ju_registers *caller, uint64_t pc, uint64_t sp,
-                     bool shows_transitions) {
-    ju_give_call(walk, caller, pc, sp);
-    if (!shows_transitions)
-        walk->next_transition = 0;
-    ju_begin_walk(walk);
-    while (walk->showing != JU_SHOWING_REAL)
-        ju_show_next(walk);
+JU_UNCHECKED_READS void ju_walk_back_at(ju_walk *walk, const ju_registers *caller, uint64_t pc,
+                                        uint64_t sp, bool shows_transitions) {
+    ju_arrive_back_at(walk, caller, pc, sp, shows_transitions);
 }
 
 void ju_walk_from_context(ju_walk *walk, const void *ucontext) {

@@ -86,6 +86,11 @@ TEST(a_function_that_cannot_grow_stays_as_it_was) {
     ju_add_catch(g->builder, 36, 40, 44, NULL);
     assert_status(ju_grow(handle, g->builder, 64), JU_ERR_ARGUMENT);
     assert_message_has("earlier clauses");
+    ju_add_catch(g->builder, 4, 8, 12, NULL);
+    gen_prologue(g, block_frame);
+    assert_status(ju_grow(handle, g->builder, 256), JU_ERR_ARGUMENT);
+    assert_message_has("old code");
+    gen_reset(g);
     assert_int_equal(function_at((uintptr_t)code).size, 32);
 
     ju_add_catch(g->builder, 4, 8, 12, NULL);

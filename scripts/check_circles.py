@@ -15,8 +15,6 @@ from pathlib import Path
 from check_layers import RANK
 
 ROOT = Path(__file__).resolve().parent.parent
-# A circle that lies wholly within these folders is printed, but does not fail the check.
-EXEMPT: set[str] = {"register", "throw", "unwind"}
 
 # For each file, the files that it calls, each with one of the functions that it calls there.
 Calls = dict[Path, dict[Path, str]]
@@ -70,15 +68,13 @@ def find_circles(calls: Calls) -> list[tuple[Path, ...]]:
 
 def main(build: Path) -> int:
     calls = find_calls(build_objects(build))
-    status = 0
-    for circle in find_circles(calls):
-        is_exempt = all(source.parts[0] in EXEMPT for source in circle)
-        print(f"These files call each other in a circle{' (exempt)' if is_exempt else ''}:")
+    circles = find_circles(calls)
+    for circle in circles:
+        print("These files call each other in a circle:")
         for source in circle:
             callees = [f"{to} ({name})" for to, name in calls[source].items() if to in circle]
             print(f"    {source} calls {', '.join(callees)}")
-        status |= not is_exempt
-    return status
+    return 1 if circles else 0
 
 
 if __name__ == "__main__":

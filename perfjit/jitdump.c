@@ -375,7 +375,7 @@ ju_status ju_write_jitdump(uint32_t first) {
 /* The piece that holds a record, among those of its function. */
 static dump_piece piece_holding(const ju_record *record) {
     dump_piece piece = piece_from(ju_record_at(ju_index_of(JU_LOAD(record->id))));
-    while (JU_LOAD(record->start) - piece.start >= piece.size)
+    while (piece.end && JU_LOAD(record->start) - piece.start >= piece.size)
         piece = piece_from(piece.end);
     return piece;
 }

@@ -25,7 +25,9 @@ ESSENTIALS = """
 """.split()
 # The headers of each part of the page, without suffixes. Any other header ends the first part.
 PARTS = {
-    "For any JIT": "status emit register import function walk symbol source tools check dump".split(),
+    "For any JIT": (
+        "status emit register import function walk symbol source tools check dump".split()
+    ),
     "Optional libraries": "orc jitlink ffi infer".split(),
     "For managed runtimes": "throw runtime suspend".split(),
     "For debuggers and other tools": "snapshot remote decode lsda".split(),

@@ -9,8 +9,9 @@ static _Unwind_Reason_Code end_walk(struct _Unwind_Context *context, void *unuse
     return _URC_END_OF_STACK;
 }
 
-/* libgcc up to 12 learns the sizes of registers during its first walk, and aborts on an access to
- * one before that. A copy that was loaded late may have been loaded again since. */
+/* libgcc up to version 12 learns the sizes of registers during its first walk, and aborts if a
+ * register is accessed before that. If libgcc came from dlopen, it may have been unloaded and
+ * loaded again since our last call, so the walk is repeated each time. */
 static void prime_real_unwinder(void) {
     static ju_next_function backtrace = {.name = "_Unwind_Backtrace", .library = "libgcc_s"};
     static atomic_bool is_primed_for_good;
@@ -82,7 +83,8 @@ JU_API _Unwind_Ptr _Unwind_GetRegionStart(struct _Unwind_Context *context) {
     return JU_LIKELY(own) ? own->code_start : JU_REAL(_Unwind_GetRegionStart)(context);
 }
 
-/* Frames whose tables count from these bases do not decode for us, and are left to libgcc. */
+/* Our contexts need neither base. Our decoder refuses tables whose pointers are relative to them,
+ * and libgcc unwinds those frames. */
 JU_API _Unwind_Ptr _Unwind_GetDataRelBase(struct _Unwind_Context *context) {
     return ju_own_context(context) ? 0 : JU_REAL(_Unwind_GetDataRelBase)(context);
 }

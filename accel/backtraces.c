@@ -1,5 +1,6 @@
-/* libgcc's, glibc's and nongnu libunwind's backtraces, on our walker. Where that stops at a frame
- * which the real unwinder knows, the real one goes on, so that ours is never the shorter. */
+/* The backtrace functions of libgcc, glibc and nongnu libunwind, implemented with our walker. If it
+ * stops at a frame that the real unwinder can unwind, the real one continues from there, so our
+ * backtrace is never the shorter. */
 #include "accel/real.h"
 #include "arch/host.h"
 #include "throw/native.h"
@@ -16,8 +17,9 @@ __asm__(JU_CAPTURING_ENTRY(_Unwind_Backtrace, ju_trace_from, 2));
 __asm__(JU_CAPTURING_ENTRY(backtrace, ju_libc_backtrace_from, 2));
 __asm__(JU_CAPTURING_ENTRY(unw_backtrace, ju_nongnu_backtrace_from, 2));
 
-/* Tables that we could not take are libgcc's alone. So, where libc lacks _dl_find_object, is a
- * module that has just been loaded. On ppc64le it needs no rules, as it follows the back chain. */
+/* Returns whether libgcc can unwind a frame at which our walk failed. Only libgcc knows the tables
+ * that the core refused and, if libc lacks _dl_find_object, a module that has just been loaded. On
+ * ppc64le libgcc needs no rules, because it follows the back chain. */
 static bool real_unwinder_knows(uintptr_t instruction, ju_status reason) {
     if (reason != JU_ERR_NO_UNWIND_INFO && reason != JU_ERR_UNKNOWN_MODULE &&
         reason != JU_ERR_UNSUPPORTED)
@@ -31,17 +33,18 @@ static bool real_unwinder_knows(uintptr_t instruction, ju_status reason) {
     return find && find(ju_pointer(instruction), &(ju_fde_bases){0});
 }
 
-/* The real unwinder starts in our own frames, and is shown to `visit` only from a given one. */
-typedef struct late_trace {
+/* The real unwinder's walk starts inside this library. This hides its frames from `visit` up to the
+ * first one that our own walk has not already reported. */
+typedef struct continued_trace {
     _Unwind_Trace_Fn visit;
     void *argument;
     uintptr_t first_ip;
-    size_t frames_to_skip; /* from the first with that address */
+    size_t frames_to_skip; /* counted from the first frame whose address is `first_ip` */
     bool has_met_first;
-} late_trace;
+} continued_trace;
 
-static _Unwind_Reason_Code visit_when_due(struct _Unwind_Context *context, void *argument) {
-    late_trace *trace = argument;
+static _Unwind_Reason_Code visit_unless_skipped(struct _Unwind_Context *context, void *argument) {
+    continued_trace *trace = argument;
     trace->has_met_first = trace->has_met_first || _Unwind_GetIP(context) == trace->first_ip;
     if (!trace->has_met_first)
         return _URC_NO_REASON;
@@ -53,15 +56,15 @@ static _Unwind_Reason_Code visit_when_due(struct _Unwind_Context *context, void 
 
 static _Unwind_Reason_Code trace_by_real_unwinder(_Unwind_Trace_Fn visit, void *argument,
                                                   const ju_registers *caller, size_t visited) {
-    late_trace trace = {visit, argument, (uintptr_t)caller->pc, visited, false};
-    return JU_REAL(_Unwind_Backtrace)(visit_when_due, &trace);
+    continued_trace trace = {visit, argument, (uintptr_t)caller->pc, visited, false};
+    return JU_REAL(_Unwind_Backtrace)(visit_unless_skipped, &trace);
 }
 
 _Unwind_Reason_Code ju_trace_from(_Unwind_Trace_Fn visit, void *argument,
                                   const ju_registers *caller) {
     size_t visited = 0;
     _Unwind_Reason_Code code =
-        ju_has_power(JU_ACCELERATOR_UNWINDS)
+        ju_has_capability(JU_ACCELERATOR_UNWINDS)
             ? ju_accel_trace(visit, argument, caller, real_unwinder_knows, &visited)
             : JU_PASS_ON;
     return code == JU_PASS_ON ? trace_by_real_unwinder(visit, argument, caller, visited) : code;
@@ -81,8 +84,8 @@ static _Unwind_Reason_Code store_pc(struct _Unwind_Context *context, void *argum
     return pc && array->count < array->max ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-/* For a real function that follows frame pointers where it has no rules. Its own frames and ours
- * are left out. `count` is the length of our backtrace. */
+/* Stores the longer of our backtrace, which has `count` frames, and that of `real`, which follows
+ * frame pointers where it has no rules. The frames of `real` and of this library are left out. */
 static int longer_backtrace(__typeof__(backtrace) *real, void **pcs, int max, int count,
                             const ju_registers *caller) {
     if (!real)

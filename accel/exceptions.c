@@ -21,14 +21,14 @@ __asm__(JU_CAPTURING_ENTRY(_Unwind_Resume_or_Rethrow, ju_resume_or_rethrow_from,
 __asm__(JU_CAPTURING_ENTRY(_Unwind_ForcedUnwind, ju_force_from, 3));
 
 _Unwind_Reason_Code ju_raise_from(struct _Unwind_Exception *native, ju_registers *caller) {
-    _Unwind_Reason_Code code = ju_has_power(JU_ACCELERATOR_UNWINDS)
+    _Unwind_Reason_Code code = ju_has_capability(JU_ACCELERATOR_UNWINDS)
                                    ? ju_accel_raise(native, caller, &raise_memo)
                                    : JU_PASS_ON;
     return code == JU_PASS_ON ? JU_REAL(_Unwind_RaiseException)(native) : code;
 }
 
 JU_HOT void ju_resume_from(struct _Unwind_Exception *native, ju_registers *caller) {
-    if (!ju_has_power(JU_ACCELERATOR_UNWINDS) ||
+    if (!ju_has_capability(JU_ACCELERATOR_UNWINDS) ||
         ju_accel_resume(native, caller, &raise_memo) == JU_PASS_ON)
         JU_REAL(_Unwind_Resume)(native);
     abort();
@@ -36,7 +36,7 @@ JU_HOT void ju_resume_from(struct _Unwind_Exception *native, ju_registers *calle
 
 _Unwind_Reason_Code ju_resume_or_rethrow_from(struct _Unwind_Exception *native,
                                               ju_registers *caller) {
-    if (!ju_has_power(JU_ACCELERATOR_UNWINDS))
+    if (!ju_has_capability(JU_ACCELERATOR_UNWINDS))
         return JU_REAL(_Unwind_Resume_or_Rethrow)(native);
     if (native->private_1)
         ju_resume_from(native, caller);
@@ -46,7 +46,7 @@ _Unwind_Reason_Code ju_resume_or_rethrow_from(struct _Unwind_Exception *native,
 _Unwind_Reason_Code ju_force_from(struct _Unwind_Exception *native, _Unwind_Stop_Fn stop,
                                   void *argument, ju_registers *caller) {
     _Unwind_Reason_Code code = JU_PASS_ON;
-    if (ju_has_power(JU_ACCELERATOR_UNWINDS)) {
+    if (ju_has_capability(JU_ACCELERATOR_UNWINDS)) {
         native->private_1 = (uintptr_t)stop;
         native->private_2 = (uintptr_t)argument;
         code = ju_accel_force(native, caller);

@@ -11,8 +11,9 @@ JU_API void __deregister_frame(void *table);
 JU_API void *__deregister_frame_info(const void *table);
 JU_API void *__deregister_frame_info_bases(const void *table);
 
-/* The variants that take bases or arrays of tables are not defined here, so libgcc keeps what they
- * add. It is removed through the functions below, as any table is that the core does not have. */
+/* The registration functions that take bases or arrays of tables are not defined here, so libgcc
+ * keeps their tables. The deregistration functions below pass on any table that the core does not
+ * have, and that covers these. */
 
 static bool is_empty(const void *table) {
     uint32_t length = 0;
@@ -22,7 +23,7 @@ static bool is_empty(const void *table) {
 }
 
 static bool core_takes(const void *table, ju_libgcc_object *object) {
-    if (!ju_has_power(JU_ACCELERATOR_TAKES_FRAMES))
+    if (!ju_has_capability(JU_ACCELERATOR_TAKES_FRAMES))
         return false;
     ju_unwinder_calls real = {.add = JU_REAL_IN("libgcc_s", __register_frame, JU_IF_LOADED),
                               .add_with_object =
@@ -37,7 +38,8 @@ static bool core_takes(const void *table, ju_libgcc_object *object) {
     return ju_accel_take(ju_pointer((uintptr_t)table), object, &real);
 }
 
-/* libgcc's __register_frame calls __register_frame_info through the dynamic linker. */
+/* libgcc's __register_frame calls __register_frame_info through the dynamic linker, and so reaches
+ * ours. This keeps a table that the core has just refused from being offered to it again. */
 static _Thread_local const void *refused_table __attribute__((tls_model("initial-exec")));
 
 void __register_frame(void *table) {
@@ -54,11 +56,12 @@ void __register_frame_info(const void *table, ju_libgcc_object *object) {
 }
 
 static bool core_drops(const void *table, ju_libgcc_object **object) {
-    return ju_has_power(JU_ACCELERATOR_TAKES_FRAMES) &&
+    return ju_has_capability(JU_ACCELERATOR_TAKES_FRAMES) &&
            (is_empty(table) || ju_accel_drop(table, object));
 }
 
-/* libgcc's __register_frame allocates an object, which the caller of these may free. */
+/* libgcc's __register_frame allocates an object, and a caller of __deregister_frame_info may free
+ * what it gets back. So a table that came without an object gets a new one here. */
 static void *object_to_return(const void *table, ju_libgcc_object *object) {
     return object || is_empty(table) ? object : calloc(1, sizeof *object);
 }
@@ -88,18 +91,19 @@ static const void *ask_real_finder(void *pc, ju_fde_bases *bases) {
     return find ? find(pc, bases) : NULL;
 }
 
-static JU_NOINLINE const void *find_without_known_power(void *pc, ju_fde_bases *bases) {
-    return ju_has_power(JU_ACCELERATOR_TAKES_FRAMES) ? ju_accel_find(pc, bases, ask_real_finder)
-                                                     : ju_real_finder(JU_OR_LOAD)(pc, bases);
+static JU_NOINLINE const void *find_without_known_capability(void *pc, ju_fde_bases *bases) {
+    return ju_has_capability(JU_ACCELERATOR_TAKES_FRAMES)
+               ? ju_accel_find(pc, bases, ask_real_finder)
+               : ju_real_finder(JU_OR_LOAD)(pc, bases);
 }
 
 JU_API const void *_Unwind_Find_FDE(void *pc, ju_fde_bases *bases) {
-    return JU_LIKELY(JU_ACQUIRE(ju_known_powers)) ? ju_accel_find(pc, bases, ask_real_finder)
-                                                  : find_without_known_power(pc, bases);
+    return JU_LIKELY(JU_ACQUIRE(ju_known_capabilities)) ? ju_accel_find(pc, bases, ask_real_finder)
+                                                        : find_without_known_capability(pc, bases);
 }
 
 JU_API void *_Unwind_FindEnclosingFunction(void *pc) {
-    if (!ju_has_power(JU_ACCELERATOR_TAKES_FRAMES))
+    if (!ju_has_capability(JU_ACCELERATOR_TAKES_FRAMES))
         return JU_REAL(_Unwind_FindEnclosingFunction)(pc);
     ju_fde_bases bases;
     return ju_accel_find(ju_pointer((uintptr_t)pc - 1), &bases, ask_real_finder) ? bases.function

@@ -6,16 +6,19 @@
 
 #include "register/accel.h"
 
-extern JU_HIDDEN atomic_uint ju_known_powers;
+extern JU_HIDDEN atomic_uint ju_known_capabilities;
 
-JU_COLD unsigned ju_learn_powers(void);
+JU_COLD unsigned ju_learn_capabilities(void);
 
-/* `power` is a JU_ACCELERATOR_ bit. Without it, every call of its kind is passed on. */
-JU_INLINE bool ju_has_power(unsigned power) {
-    return JU_LIKELY(JU_ACQUIRE(ju_known_powers) & power) || (ju_learn_powers() & power);
+/* `capability` is a JU_ACCELERATOR_ bit. If the accelerator lacks it, every call of that kind is
+ * passed on to the real unwinder. */
+JU_INLINE bool ju_has_capability(unsigned capability) {
+    return JU_LIKELY(JU_ACQUIRE(ju_known_capabilities) & capability) ||
+           (ju_learn_capabilities() & capability);
 }
 
-/* It ends the process, as the dynamic linker would, if `effort` is JU_OR_LOAD and there is none. */
+/* Returns the hidden definition, or NULL. If there is none and `effort` is JU_OR_LOAD, it ends the
+ * process, as the dynamic linker would. */
 void *ju_real_function(ju_next_function *function, ju_effort effort);
 
 /* The hidden definition of a function, with the type of ours. */

@@ -32,7 +32,7 @@ static inline uint64_t ju_host_strip(uint64_t pc) {
 #define X86_COPY_ARGUMENTS_3 X86_COPY_ARGUMENTS_2 X86_COPY_ARGUMENT(2)
 #define X86_COPY_ARGUMENTS_4 X86_COPY_ARGUMENTS_3 X86_COPY_ARGUMENT(3)
 
-/* Realigning sp also serves callers that keep it to 4 bytes only. eax is kept for `arguments`. */
+/* Realigning sp also suits callers that keep it to 4 bytes only. eax is kept for `arguments`. */
 #define X86_CAPTURE_AND_CALL(target, count, arguments) \
     "mov %ebp, %ecx\n" \
     "push %ebp\n.cfi_def_cfa_offset 8\n.cfi_offset 5, -8\n" \

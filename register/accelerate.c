@@ -12,7 +12,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* What the slot held before, which may be another copy of this library. */
+/* What libgcc's GOT slot for _Unwind_Find_FDE held before. It may be another copy of this
+ * library. */
 static _Atomic(ju_fde_finder *) previous_finder;
 
 static const void *find_for_libgcc(void *pc, ju_fde_bases *bases) {
@@ -42,7 +43,8 @@ static bool pin_own_module(void) {
            (!*own.path || ju_open_library(own.path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE));
 }
 
-/* It would walk stacks from its own table and from libgcc's list, and find our code in neither. */
+/* Such an accelerator consults only the other copy's table and libgcc's list. Once we stop giving
+ * tables to libgcc, it would find our code in neither. */
 static bool has_accelerator_of_another_copy(const ju_unwinder_libraries *libraries) {
     for (size_t i = 0; i < libraries->count; i++)
         if (libraries->found[i].accelerated_core &&
@@ -53,7 +55,7 @@ static bool has_accelerator_of_another_copy(const ju_unwinder_libraries *librari
 
 ju_status ju_accelerate(void) {
     ju_start_up();
-    if (ju_accelerator_powers() & JU_ACCELERATOR_TAKES_FRAMES)
+    if (ju_accelerator_capabilities() & JU_ACCELERATOR_TAKES_FRAMES)
         return JU_OK;
     ju_unwinder_libraries libraries;
     ju_find_unwinder_libraries(&libraries);

@@ -1,4 +1,5 @@
-/* For those that add to a batch in steps of their own. */
+/* Error handling for code outside register.c that adds functions to a batch, such as the
+ * importer. */
 #ifndef JU_REGISTER_BATCH_H
 #define JU_REGISTER_BATCH_H
 
@@ -7,7 +8,8 @@
 /* Keeps the failure that ju_fail has just described, if it is the batch's first. */
 void ju_batch_fail(ju_batch *batch, ju_status status);
 
-/* That failure, as the thread's message too. NULL counts as JU_ERR_MEMORY. */
+/* Returns the batch's first failure, and makes its text the thread's error message. A NULL batch
+ * counts as JU_ERR_MEMORY. */
 ju_status ju_batch_status(const ju_batch *batch);
 
 #endif

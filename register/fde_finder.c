@@ -3,7 +3,8 @@
 #include "register/accel.h"
 #include "register/true_fde.h"
 
-/* No code is here. A search for it is answered with the same address. */
+/* ju_finder_is_ours searches for this address, which holds no code. Only this copy of the library
+ * answers that search, and it does so with the same address. */
 static const char probe;
 
 JU_INLINE const void *fde_of_record(const ju_record *record, uintptr_t pc, ju_fde_bases *bases) {
@@ -18,8 +19,9 @@ JU_INLINE const void *fde_of_record(const ju_record *record, uintptr_t pc, ju_fd
     return JU_LIKELY(is_foreign) ? fde : ju_true_fde(record, id);
 }
 
-/* Answers in modules that stay loaded. The two words are stored apart, so the second is a hash of
- * the first and the pc, which a torn or foreign pair will not match. */
+/* A cache of results in modules that stay loaded. Its two words are not stored atomically together,
+ * so the second is a hash of the first and the pc. A half-written entry, or one for another pc,
+ * will not match. */
 typedef struct recent_fde {
     _Atomic uint64_t offsets; /* from the pc: back to the function's start, and on to its FDE */
     _Atomic uint64_t check;
@@ -32,7 +34,8 @@ static uint64_t check_of(uintptr_t pc, uint64_t offsets) {
     return offsets * UINT64_C(0xd1b54a32d192ed03) + pc;
 }
 
-/* libgcc up to 12 would take a lock for this, which a forked child may find held for ever. */
+/* We search modules ourselves because libgcc up to version 12 takes a lock to do so, and a forked
+ * child may find that lock held for ever. */
 static const void *fde_of_module(uintptr_t pc, ju_fde_bases *bases) {
     recent_fde *recent = &recent_fdes[(pc * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - RECENT_BITS)];
     uint64_t offsets = JU_LOAD(recent->offsets);
@@ -58,7 +61,8 @@ static JU_NOINLINE const void *find_fde_slowly(void *pc, ju_fde_bases *bases,
                                                ju_fde_finder *fallback) {
     ju_function function;
     const void *fde = pc == &probe ? pc : NULL;
-    /* A record that has just died may have given its place back to a foreign one. */
+    /* If the record is removed meanwhile, the foreign record that it had replaced may be back in
+     * the table (takeover.h), so the search is repeated. */
     for (bool has_died = true; !fde && has_died && ju_table_find((uintptr_t)pc, &function);) {
         fde = fde_of_record(function.internal, (uintptr_t)pc, bases);
         has_died = !ju_record_still_is(function.internal, function.id);

@@ -1,3 +1,4 @@
+/* Implements foreign.h, and ju_accel_take and ju_accel_drop of accel.h. */
 #include "register/foreign.h"
 
 #include "base/map.h"
@@ -9,16 +10,17 @@
 #include "register/publish.h"
 
 static struct {
-    /* From a table's address to its first record's index. Each record's attachment is that address.
-     */
+    /* Maps a table's address to the index of its first record. The attachment of each of its
+     * records holds that address. */
     ju_map tables;
-    ju_map objects; /* From a table's address to its ju_libgcc_object, if it came with one. */
+    ju_map objects; /* Maps a table's address to its ju_libgcc_object, if it came with one. */
     ju_unwinder_calls real;
 } foreign;
 
-/* From the lowest CIE that the table uses, which may lie before it, to its terminator. Empty for
- * 64-bit lengths, for a CIE after its FDE, and for a table that ends in a CIE, as one does whose
- * FDEs will change (register/system/table.c). Those are left to libgcc. */
+/* Returns the bytes from the lowest CIE that the table uses, which may lie before the table, to its
+ * terminator. The result is empty for a table that must be left to libgcc: one with 64-bit lengths,
+ * with a CIE after its FDE, or with a CIE at its end. register/system/table.c ends a table with a
+ * CIE to say that its FDEs will change. */
 static ju_section foreign_section(const uint8_t *table) {
     uintptr_t lowest = (uintptr_t)table;
     const uint8_t *record = table;
@@ -82,8 +84,9 @@ static bool evict_table_of(const ju_record *record) {
     return true;
 }
 
-/* The new table goes to libgcc. Those that it overlaps go first, or ours would hide it: some JITs
- * reuse addresses and never deregister. */
+/* A new table that overlaps older ones is left to libgcc. The older ones are handed to libgcc
+ * first, or our records of them would hide the new one. This happens because some JITs reuse
+ * addresses and never deregister. */
 static JU_COLD void evict_tables_in_the_way(void *table) {
     ju_section section = foreign_section(table);
     size_t offset = (uintptr_t)table - (uintptr_t)section.address;
@@ -114,7 +117,8 @@ static ju_status take_table(void *table, ju_libgcc_object *object) {
     return status;
 }
 
-/* A thread that holds the lock is here because we have called an unwinder or an allocator. */
+/* If this thread holds the lock, the call comes from an unwinder or an allocator that we have
+ * called, and the table is left to libgcc. */
 bool ju_accel_take(void *table, ju_libgcc_object *object, const ju_unwinder_calls *real) {
     if (ju_holds_lock())
         return false;
@@ -123,7 +127,8 @@ bool ju_accel_take(void *table, ju_libgcc_object *object, const ju_unwinder_call
     ju_lock_for_change();
     foreign.real = *real;
     ju_evict_foreign = evict_table_of;
-    /* The older registration goes to libgcc, which from version 13 on cannot hold both. */
+    /* If the same table is registered twice, the older registration is handed to libgcc. It cannot
+     * be given both, because from version 13 on it holds only one for each address. */
     size_t probes = 0;
     uint32_t older = (uint32_t)ju_map_next(&foreign.tables, (uintptr_t)table, &probes);
     if (JU_UNLIKELY(older))

@@ -1,4 +1,5 @@
-/* Tables that other code passed to the accelerator's __register_frame. See also accel.h. */
+/* Foreign tables: the .eh_frame sections that other JITs have passed to the accelerator's
+ * __register_frame. accel.h declares the calls that add and remove them. */
 #ifndef JU_REGISTER_FOREIGN_H
 #define JU_REGISTER_FOREIGN_H
 

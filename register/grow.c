@@ -50,7 +50,8 @@ static ju_status find_growing_fragment(growth *change, size_t size) {
     return JU_OK;
 }
 
-/* An exception that is under way knows its clauses by their ids. */
+/* The old clauses must keep their ids, because an exception that is under way refers to them by
+ * id. */
 static bool keeps_clauses(const ju_detail *old, const ju_builder *builder) {
     const ju_clause *now = JU_ITEMS(builder->lists[JU_LIST_CLAUSES], ju_clause);
     size_t count = old ? old->lists[JU_LIST_CLAUSES].count : 0;
@@ -174,8 +175,9 @@ static ju_status describe_again(growth *change, ju_builder *builder) {
     return status;
 }
 
-/* Readers may see old and new fields together, and both describe the old code. The size comes last,
- * so that none finds the new code with an old description (jitinfo/record.h R3). */
+/* Readers may see a mix of old and new fields, which is safe because both describe the old code.
+ * The size is stored last, so that no reader finds the new code with an old description
+ * (jitinfo/record.h R3). */
 static void publish_growth(const growth *change) {
     ju_record *last = ju_used_record(change->last);
     size_t old_size = JU_LOAD(last->size);

@@ -1,6 +1,6 @@
-/* dlsym(RTLD_NEXT) for the accelerator, which can be called from inside malloc or a signal handler
- * and so cannot use that. It also must not load libgcc_s before it needs it, since the program may
- * be about to open a copy of its own. */
+/* The equivalent of dlsym(RTLD_NEXT) for the accelerator, which cannot call dlsym because it may
+ * run inside malloc or a signal handler. libgcc_s is not loaded until it is needed, since the
+ * program may be about to open a copy of its own. */
 #include "jitunwind/walk.h"
 #include "os/loader.h"
 #include "register/accel.h"
@@ -32,7 +32,9 @@ static bool try_module(void *context, const ju_module *module) {
     return !is_next;
 }
 
-/* It depends on the address too, so that the two need not be stored together. */
+/* Returns a key that changes if the module at `address` is unloaded. The address is part of the
+ * hash, so a reader that pairs a key with the wrong address notices, and the two need not be stored
+ * atomically together. */
 static uintptr_t key_of_place(const void *address) {
     ju_module_place place;
     if (!ju_place_module((uintptr_t)address, &place))

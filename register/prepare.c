@@ -1,3 +1,4 @@
+/* Implements prepare.h. */
 #include "register/prepare.h"
 
 #include "base/map.h"
@@ -80,15 +81,16 @@ ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const c
     return add_name_and_detail(ju_index_of(*id), builder, name);
 }
 
-/* A frame may be in the middle of an exception that uses these, so they go only with the function.
- */
+/* The rules and clauses that a function had before ju_grow. An exception under way may still be
+ * using them, so they are freed only when the function is removed. */
 typedef struct older_description {
     struct older_description *next;
     const uint8_t *fde;
     const ju_detail *detail;
 } older_description;
 
-/* From the index of a function's first record to its oldest one, after which the newest comes. */
+/* Maps the index of a function's first record to a list of these. The oldest is the head, and new
+ * ones are inserted right after it. */
 static ju_map older_descriptions;
 
 bool ju_keep_description(uint32_t first, const uint8_t *fde, const ju_detail *detail) {
@@ -130,7 +132,8 @@ static JU_COLD void free_older_descriptions(uint32_t first) {
         ju_map_free(&older_descriptions);
 }
 
-/* Fragments share the first one's name and detail, so all are killed before those go. */
+/* Fragments share the first one's name and detail, so all of them are marked dead before those are
+ * freed. */
 static void retire_with_fragments(ju_record *first) {
     uint64_t id = JU_LOAD(first->id);
     ju_record *record = first;

@@ -1,4 +1,5 @@
-/* Making and unmaking records that readers cannot see. Callers hold the lock. */
+/* Creating records before they are published, and freeing them once they are out of the lookup
+ * table. Callers hold the library's lock. */
 #ifndef JU_REGISTER_PREPARE_H
 #define JU_REGISTER_PREPARE_H
 
@@ -11,8 +12,8 @@ typedef struct ju_record_list {
     uint32_t last;
 } ju_record_list;
 
-/* A new last record with this range and these flags, no name and nothing else. If `*id` is 0 it
- * begins a function and `*id` is set; otherwise it joins that one. */
+/* Appends a record that has only this range and these flags. If `*id` is 0 the record begins a new
+ * function and `*id` is set; otherwise it is a further fragment of that function. */
 ju_status ju_append_record(ju_record_list *list, uintptr_t start, size_t size, uint32_t flags,
                            ju_function_id *id);
 
@@ -24,8 +25,9 @@ uint32_t ju_choose_personality(ju_builder *builder);
 ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const char *name,
                               uint32_t flags, ju_function_id *id);
 
-/* Makes a live function own a shape and a detail, which may be NULL, until it is removed. False if
- * there is no memory. The second takes back the latest such call. */
+/* Makes a live function own a shape (its shared CIE and FDE) and a detail block, which may be NULL,
+ * until it is removed. Returns false if there is no memory. ju_cancel_kept_description undoes the
+ * latest such call. */
 bool ju_keep_description(uint32_t first, const uint8_t *fde, const ju_detail *detail);
 void ju_cancel_kept_description(uint32_t first);
 

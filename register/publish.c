@@ -1,3 +1,4 @@
+/* Implements publish.h. */
 #include "register/publish.h"
 
 #include "elf/module.h"
@@ -27,7 +28,8 @@ ju_status ju_make_room(const ju_record *record, uintptr_t start, size_t size) {
     if (!ju_table_reserve())
         return ju_fail_memory();
     for (const ju_record *other; (other = ju_table_overlap(start, size));) {
-        /* Without the accelerator a foreign table would not be in our way, so it gives way. */
+        /* Without the accelerator, another JIT's table would not block our registration. So it is
+         * handed to libgcc to make room. */
         bool other_is_foreign = JU_LOAD(other->flags) & JU_RECORD_FOREIGN;
         if (!other_is_foreign || (JU_LOAD(record->flags) & JU_RECORD_FOREIGN) ||
             !ju_evict_foreign(other))
@@ -49,7 +51,8 @@ JU_INLINE ju_status add_record(uint32_t index) {
     return status;
 }
 
-/* The records that take no foreign one's place go first, since they may evict foreign tables. */
+/* Records that replace no foreign record (takeover.h) are added first, because adding them may
+ * evict foreign tables. */
 static JU_NOINLINE ju_status add_index_only_batch(uint32_t first) {
     JU_EACH_INDEX (index, first) {
         ju_status status =
@@ -110,7 +113,8 @@ ju_status ju_publish(uint32_t first) {
         JU_RELEASE(record->id, JU_LOAD(record->id) & ~JU_ID_PENDING); /* record.h R3 */
     if (JU_UNLIKELY(batch_is(first, JU_RECORD_INDEX_ONLY)))
         ju_begin_takeovers(first);
-    /* Walks may have cached compiled code as native. A batch of such code begins with some. */
+    /* If this is compiled code in a module, walks may have cached its rules as native ones. Testing
+     * the first record is enough, because such a batch begins with such code. */
     if (ju_has_native_rules(JU_LOAD(ju_record_at(first)->start)))
         ju_flush_cache();
     ju_show_to_tools(first);
@@ -137,8 +141,10 @@ static void flip_moving(uint32_t first) {
         JU_STORE(record->flags, JU_LOAD(record->flags) ^ JU_RECORD_MOVING);
 }
 
-/* Puts stand-ins, which readers never see, where the records will be. */
-static ju_status rehearse_move(uint32_t first, uintptr_t distance, ju_record_list *stand_ins) {
+/* Does the part of a move that can fail, by inserting placeholder records at the new addresses.
+ * Readers never see them. */
+static ju_status reserve_new_ranges(uint32_t first, uintptr_t distance,
+                                    ju_record_list *placeholders) {
     size_t count = 0;
     JU_EACH_RECORD (record, ju_record_at(first))
         count++;
@@ -151,26 +157,27 @@ static ju_status rehearse_move(uint32_t first, uintptr_t distance, ju_record_lis
         ju_function_id id = 0;
         ju_status status =
             ju_table_reserve_for_move(count) ? ju_make_room(record, start, size) : ju_fail_memory();
-        if (status || (status = ju_append_record(stand_ins, start, size, 0, &id)))
+        if (status || (status = ju_append_record(placeholders, start, size, 0, &id)))
             return status;
-        ju_table_insert(stand_ins->last);
+        ju_table_insert(placeholders->last);
     }
     return JU_OK;
 }
 
 ju_status ju_relocate(uint32_t first, uintptr_t distance) {
-    /* A foreign record cannot follow the function that has its place, so its table gives way. */
+    /* A foreign record cannot move along with the function that has replaced it (takeover.h), so
+     * its table is handed to libgcc. */
     JU_EACH_INDEX (index, first) {
         const ju_record *theirs = ju_taken_over_by(index);
         if (theirs && !ju_evict_foreign(theirs))
             return refuse_overlap(ju_used_record(index), JU_LOAD(theirs->start),
                                   JU_LOAD(theirs->size), theirs);
     }
-    ju_record_list stand_ins = {0};
+    ju_record_list placeholders = {0};
     flip_moving(first);
-    ju_status status = rehearse_move(first, distance, &stand_ins);
+    ju_status status = reserve_new_ranges(first, distance, &placeholders);
     flip_moving(first);
-    if (!stand_ins.first)
+    if (!placeholders.first)
         return status;
     if (status == JU_OK)
         status = ju_shift_given_batch(first, distance);
@@ -181,8 +188,8 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
     /* The table has now held the old ranges and any new ones together, and it keeps its nodes, so
      * with what was reserved for the move it needs no memory to take either set alone. */
     remove_from_table(first);
-    remove_from_table(stand_ins.first);
-    ju_discard_records(stand_ins.first);
+    remove_from_table(placeholders.first);
+    ju_discard_records(placeholders.first);
     uint64_t changed_bits = 0;
     JU_EACH_INDEX (index, first) {
         ju_record *record = ju_used_record(index);
@@ -191,7 +198,8 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
         JU_STORE(record->start, start);
         ju_table_insert(index);
     }
-    /* A cached rule shows that its function has moved only by the low 32 bits of the start. */
+    /* The rule cache compares only the low 32 bits of a function's start, so it is flushed if
+     * higher bits have changed. */
     if (changed_bits >> 32 || (moves && ju_has_native_rules(JU_LOAD(ju_record_at(first)->start))))
         ju_flush_cache();
     if (moves)
@@ -199,8 +207,9 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
     return status;
 }
 
-/* The thread that was making the change does not exist in this child. What it had not yet published
- * leaves the table and the unwinders, and its memory is lost with the rest of that thread's. */
+/* Runs in a child that was forked while another thread was registering. That thread does not exist
+ * here, so its unpublished records are taken out of the table and the unwinders. Their memory is
+ * lost, like the rest of that thread's. */
 void ju_undo_interrupted_change(void) {
     ju_change_was_interrupted = false;
     for (uint32_t index = JU_LOAD(ju_records.end); index; index--) {

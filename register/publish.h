@@ -1,5 +1,5 @@
-/* Showing a batch of records to the table, the system unwinders and the tools, and taking it away
- * again. `first` is the index of its first record. Callers hold the lock. */
+/* Adding a batch of records to the lookup table, the system unwinders and the tools, and removing
+ * it again. `first` is the index of its first record. Callers hold the library's lock. */
 #ifndef JU_REGISTER_PUBLISH_H
 #define JU_REGISTER_PUBLISH_H
 
@@ -20,22 +20,22 @@ static inline void ju_lock_for_change(void) {
 /* JU_OK if the handle names a live batch that its caller may change. */
 ju_status ju_check_handle(ju_handle handle);
 
-/* Readies the table for one insertion, of this range of `record`, or says what is in the way. */
+/* Prepares the table for inserting this range of `record`, or fails and names what it overlaps. */
 ju_status ju_make_room(const ju_record *record, uintptr_t start, size_t size);
 
-/* On failure the records are discarded. The second takes ownership of `object`, which may be NULL,
- * even if it fails. */
+/* Makes the batch live, or discards its records on failure. ju_publish_with_object takes ownership
+ * of `object`, which may be NULL, even if it fails. */
 ju_status ju_publish(uint32_t first);
 ju_status ju_publish_with_object(uint32_t first, ju_debug_object *object);
 
-/* Also discards the records. */
+/* Removes a live batch and frees its records. */
 void ju_withdraw(uint32_t first);
 
 /* Adds `distance` to every start, wrapping around, or fails and changes nothing. */
 ju_status ju_relocate(uint32_t first, uintptr_t distance);
 
-/* Makes a JU_RECORD_FOREIGN give way to new code, and returns whether it could. It is set before
- * there is such a record. */
+/* Hands the table of a JU_RECORD_FOREIGN record to libgcc to make room for new code, and returns
+ * whether it could. The pointer is set before the first such record is made. */
 extern JU_HIDDEN bool (*ju_evict_foreign)(const ju_record *record);
 
 #endif

@@ -1,4 +1,4 @@
-/* The public calls of a function's life. */
+/* The public calls that register, move and deregister functions and batches. */
 #include "register/batch.h"
 
 #include "arch/host.h"
@@ -95,8 +95,9 @@ static uintptr_t end_of_code(const ju_record *record) {
     return JU_LOAD(record->start) + JU_LOAD(record->size);
 }
 
-/* Records know nothing of their batch's first, so a batch that begins outside the range shows
- * itself by records that no batch inside accounts for. */
+/* A record does not point to the first record of its batch. So a batch that begins outside the
+ * range is detected by counting: the range then holds more records than the batches that begin
+ * inside it account for. */
 static ju_status check_range_holds_batches(uintptr_t low, uintptr_t end) {
     size_t met = 0;
     size_t accounted = 0;

@@ -1,4 +1,5 @@
-/* JITUNWIND is a list of words in any letter case, with commas or white space between them. */
+/* Implements settings.h. JITUNWIND is a list of words in any letter case, with commas or white
+ * space between them. */
 #include "register/settings.h"
 
 #include "base/compiler.h"

@@ -83,7 +83,8 @@ static void give_place_back(uint32_t index) {
         ju_table_replace(index, theirs);
         ju_show_foreign_record(theirs);
     }
-    /* It dies first, so that no reader goes on to use its own FDE, which is about to be freed. */
+    /* The record is marked dead first, so that no reader goes on to use its own FDE, which is about
+     * to be freed. */
     ju_kill_record(record);
     dissolve_takeover(index);
 }

@@ -15,7 +15,8 @@
 /* The foreign record whose place this index-only record could take, or NULL. */
 const ju_record *ju_find_record_to_take_over(const ju_record *record);
 
-/* Prepares an unpublished record to take the foreign one's place. Only memory can be lacking. */
+/* Prepares an unpublished record to take the foreign one's place. It fails only for lack of
+ * memory. */
 ju_status ju_prepare_takeover(uint32_t index, const ju_record *theirs);
 
 /* Puts the batch's prepared records into the table. They are live by now. */

@@ -26,12 +26,13 @@ typedef struct fde_block {
 
 enum { STAMP_WRITING = 0, STAMP_UNUSED = 2, SEGMENT_SIZE = 1 << 16 };
 
-/* It is aligned only to a page, so each block's FDE finds the shared CIE by its own pointer. */
+/* Mapped memory that blocks are cut from. It is aligned only to a page, so a block's address does
+ * not lead to it. An FDE reaches the shared CIE through its CIE pointer. */
 typedef struct fde_segment {
     struct fde_segment *older;
     size_t size;
     atomic_size_t used;
-    alignas(8) uint8_t cie[]; /* that of the function for which it was mapped */
+    alignas(8) uint8_t cie[]; /* the CIE of the function that caused it to be mapped */
 } fde_segment;
 
 /* The low bit of a slot says that the block has no CIE of its own. */
@@ -77,7 +78,8 @@ static atomic_uintptr_t *slot_of(uint32_t index) {
     return &group[index % GROUP_SLOTS];
 }
 
-/* A function's fragments follow its first record in its batch. 0 if it is gone. */
+/* Returns the record's index, or 0 if its function is gone. The id gives the index of the first
+ * fragment, and the others are linked after it. */
 static JU_UNCHECKED_READS uint32_t own_index(const ju_record *record, uint64_t id) {
     uint32_t index = ju_index_of(id);
     while (index && ju_used_record(index) != record) {
@@ -194,7 +196,7 @@ static bool is_up_to_date(const wanted_fde *wanted) {
            ju_record_still_is(wanted->record, wanted->id);
 }
 
-/* F1 and F3. */
+/* Returns whether this thread may write the block. See F1 and F3 above. */
 static bool claim_block(fde_block *block, uint32_t stamp, const wanted_fde *wanted) {
     if (stamp == STAMP_WRITING ||
         !atomic_compare_exchange_strong(&block->stamp, &stamp, STAMP_WRITING))
@@ -212,7 +214,7 @@ static JU_NOINLINE const uint8_t *make_true_fde(atomic_uintptr_t *place, uintptr
     fde_block *old = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
     bool fits = slot && block_fits(slot, wanted);
     /* A function that has grown may have frames, so another thread may be reading its old FDE. */
-    bool has_grown = stamp == stamp_of(wanted->id) &&
+    bool has_grown = slot && stamp == stamp_of(wanted->id) &&
                      !memcmp(fde_in(slot) + JU_FDE_START, wanted->range, sizeof(uintptr_t));
     if (fits && !has_grown && claim_block(old, stamp, wanted))
         return fill_block(slot, wanted) ? fde_in(slot) : NULL;

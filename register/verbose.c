@@ -1,5 +1,5 @@
-/* The reports of JITUNWIND=verbose. Each names the process, since children inherit the variable
- * and share stderr. */
+/* Implements verbose.h. Each report names the process, since children inherit JITUNWIND and share
+ * stderr. */
 #include "register/verbose.h"
 
 #include "jitunwind/register.h"

@@ -1,6 +1,6 @@
-/* Bracketing a write to registered code. A debugger saves the byte under a breakpoint and puts it
- * back later, which would undo the write. It takes its breakpoints out of a function that it no
- * longer knows, so the functions concerned are hidden from it until the write ends. */
+/* ju_begin_write and ju_end_write. A debugger saves the byte under a breakpoint and puts it back
+ * later, which would undo a write to the code. It removes its breakpoints from a function that it
+ * no longer knows, so the functions concerned are hidden from it until the write ends. */
 #include "base/error.h"
 #include "base/lock.h"
 #include "jitinfo/writes.h"

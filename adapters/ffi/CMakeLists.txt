@@ -1,6 +1,6 @@
 option(JU_FFI "Build the libffi adapter" ON)
 
-# It reads the trampolines' bytes and calls nothing in libffi, so a bundled libffi is served too.
+# It reads the trampolines' bytes and calls nothing in libffi, so a bundled libffi works too.
 if(JU_FFI)
     ju_add_library(jitunwind-ffi
         DESCRIPTION "Registers libffi's closures with jitunwind"

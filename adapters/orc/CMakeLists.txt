@@ -3,7 +3,7 @@ if(NOT JU_ORC)
     return()
 endif()
 
-# The adapter links no LLVM. It uses the program's, so one build serves every version, and a
+# The adapter links no LLVM. It uses the program's, so one build fits every version, and a
 # process never ends up with two.
 file(GLOB debian_folders /usr/lib/llvm-*/include)
 find_path(JU_LLVM_INCLUDE_DIR llvm-c/LLJIT.h HINTS ${LLVM_INCLUDE_DIRS} PATHS ${debian_folders})

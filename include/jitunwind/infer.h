@@ -36,8 +36,8 @@ typedef struct ju_code_entry {
     /* Set for an exception handler that protects [like, try_end), so that the arguments pushed for
      * a call in that range are popped on the way to it. */
     size_t try_end;
-    /* Read are the CFA, as a register and an offset, the signing state, and the rules, which may
-     * have no expression. */
+    /* These parts of the row are read: the CFA, as a register and an offset, the signing state, and
+     * the registers' rules, which must have no expression. */
     const ju_row *rules;
     /* The CFA minus sp, where the CFA is in another register; 0 if that varies. */
     size_t depth;

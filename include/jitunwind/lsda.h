@@ -1,5 +1,5 @@
 /* Reading language-specific data areas, which say where exceptions land: the Itanium one of gcc and
- * clang, and Mono's two. One interface serves all three.
+ * clang, and Mono's two. One interface reads all three.
  *
  * Nothing here allocates, reads outside the bytes given, or follows a pointer found in them.
  * A call that fails leaves its cursor alone. `error` may be NULL. Threads: any. Signals: safe. */

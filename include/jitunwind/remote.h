@@ -33,7 +33,8 @@ typedef struct ju_remote_registers {
 
 typedef struct ju_accessors {
     void *context;
-    /* All of it or false. It is also asked for whole aligned blocks, which it may refuse. */
+    /* Reads all the bytes or returns false. It is also asked for whole aligned blocks, which it may
+     * refuse. */
     bool (*read_memory)(void *context, uint64_t address, void *buffer, size_t size);
     /* Optional, for ju_set_register and ju_set_pc. */
     bool (*write_memory)(void *context, uint64_t address, const void *bytes, size_t size);

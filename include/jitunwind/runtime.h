@@ -82,12 +82,12 @@ typedef struct ju_runtime {
     bool (*next_interpreter_frame)(void *context, const ju_transition *record,
                                    ju_interpreter_frame *frame);
 
-    /* Pass one: whether the frame catches the exception. */
+    /* In the search for a handler: whether the frame catches the exception. */
     bool (*interpreter_catches)(void *context, const ju_interpreter_frame *frame,
                                 const ju_exception *exception);
 
-    /* Pass two: runs the frame's finally and fault handlers. If `catches`, it goes on into the
-     * catch and does not return: it longjmps to the interpreter's loop, say. */
+    /* In the unwinding that follows: runs the frame's finally and fault handlers. If `catches`, it
+     * goes on into the catch and does not return: it longjmps to the interpreter's loop, say. */
     void (*interpreter_unwind)(void *context, const ju_interpreter_frame *frame,
                                const ju_exception *exception, bool catches);
 

@@ -59,8 +59,8 @@ typedef struct ju_snapshot {
 typedef struct ju_snapshot_options {
     bool hide_stubs; /* leave out JU_FRAME_TRAMPOLINE frames */
     bool is_waiting; /* the runtime has the thread in a wait: drop the native code that it is in */
-    /* Asked of each method and funclet, while the thread is stopped. Without this callback, those
-     * have metadata that were given ju_set_user_data. */
+    /* Asked of each method and funclet, while the thread is stopped. Without this callback, a
+     * function has metadata if it was given ju_set_user_data. */
     bool (*has_metadata)(void *context, const ju_function *function);
     void *context;
     uintptr_t reserved[4];

@@ -88,8 +88,8 @@ JU_API void ju_release_guard(void);
  * abort was dispatched to and in its callers, false in code that its handler called. */
 JU_API bool ju_abort_should_rethrow(void);
 
-/* Clears the current thread's threshold, before an abort is first thrown and when it is cancelled.
- */
+/* Forgets the frame that the current thread's abort was dispatched to. Call it before an abort is
+ * first thrown and when it is cancelled. */
 JU_API void ju_reset_abort(void);
 
 JU_END_DECLS

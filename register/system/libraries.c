@@ -1,4 +1,5 @@
-/* What the loaded modules export and import shows which are unwinders, and whose calls win. */
+/* Implements libraries.h. A module's exports and imports show whether it is an unwinder, and the
+ * load order shows whose definitions the dynamic linker picks. */
 #include "register/system/libraries.h"
 
 #include "jitunwind/walk.h"
@@ -11,7 +12,8 @@
 #define FIELD(module, record, field, name)                                                         \
     .field = SYMBOL(module, __typeof__(((record *)0)->field), name)
 
-/* Any other module that was loaded late may go at any time, and its code is its own affair. */
+/* Returns the module's soname if it is a well-known unwinder, or NULL. Any other module that came
+ * from dlopen may be unloaded at any time, so an unwinder inside it is not used. */
 static const char *known_soname(const ju_module *module) {
     static const char *const sonames[] = {JU_LIBGCC_SONAME, "libunwind.so.1", JU_NONGNU_SONAME};
     const char *soname = ju_module_soname(module);
@@ -41,7 +43,7 @@ static ju_unwinder_abi abi_of_module(const ju_module *module) {
                              FIELD(module, ju_unwinder_abi, backtrace, "_Unwind_Backtrace")};
 }
 
-/* NULL for any other module. */
+/* Returns the copy of the core that the module is bound to, or NULL if it is not an accelerator. */
 static const void *core_of_accelerator(const ju_module *module) {
     ju_core_query *const *query = ju_module_symbol(module, JU_ACCELERATOR_MARK);
     return query ? (*query)() : NULL;
@@ -79,29 +81,30 @@ bool ju_pin_library(const char *soname) {
 }
 
 typedef struct accelerator_search {
-    unsigned lost;   /* the powers that modules before it take away */
-    unsigned powers; /* 0 until it is found */
+    unsigned lost;         /* the capabilities that other modules take away */
+    unsigned capabilities; /* 0 until the accelerator is found */
 } accelerator_search;
 
-/* A sanitizer defines _Unwind_RaiseException and passes it on, so an accessor is the sign of an
- * unwinder. The next one after the accelerator must be libgcc: LLVM's never asks for FDEs, and
- * nongnu's knows frames that were registered with it alone. */
-static bool weigh_module(void *context, const ju_module *module) {
+/* Works out what the accelerator can do, from each module in load order. An unwinder is recognised
+ * by _Unwind_GetIP, because a sanitizer also defines _Unwind_RaiseException. The next unwinder
+ * after the accelerator must be libgcc: LLVM's never asks us for FDEs, and nongnu's knows frames
+ * that were registered with it alone. */
+static bool check_load_order(void *context, const ju_module *module) {
     accelerator_search *search = context;
     if (!module->is_permanent)
         return true;
     bool is_unwinder = ju_module_symbol(module, "_Unwind_GetIP");
-    if (search->powers && is_unwinder) {
+    if (search->capabilities && is_unwinder) {
         if (!ju_module_symbol(module, "__register_frame"))
             search->lost |= JU_ACCELERATOR_UNWINDS;
         else if (!ju_module_import_slot(module, "_Unwind_Find_FDE"))
             search->lost |= JU_ACCELERATOR_UNWINDS | JU_ACCELERATOR_TAKES_FRAMES;
         return false;
     }
-    if (search->powers)
+    if (search->capabilities)
         return true;
     if (is_unwinder && core_of_accelerator(module) == ju_accel_core()) {
-        search->powers = JU_ACCELERATOR_TAKES_FRAMES | JU_ACCELERATOR_UNWINDS;
+        search->capabilities = JU_ACCELERATOR_TAKES_FRAMES | JU_ACCELERATOR_UNWINDS;
         JU_STORE(ju_linked_accelerator.start, module->start);
         JU_STORE(ju_linked_accelerator.end, module->end);
     } else if (ju_module_symbol(module, "_Unwind_Find_FDE") ||
@@ -114,14 +117,14 @@ static bool weigh_module(void *context, const ju_module *module) {
 }
 
 /* Threads that get here together all find the same answer. */
-unsigned ju_accelerator_powers(void) {
+unsigned ju_accelerator_capabilities(void) {
     enum { IS_KNOWN = 1 << 8 };
     static atomic_uint answer;
     if (!JU_ACQUIRE(answer)) {
         accelerator_search search = {0};
         ju_list_startup_modules();
-        ju_each_module(weigh_module, &search);
-        JU_RELEASE(answer, IS_KNOWN | (search.powers & ~search.lost));
+        ju_each_module(check_load_order, &search);
+        JU_RELEASE(answer, IS_KNOWN | (search.capabilities & ~search.lost));
     }
     return JU_ACQUIRE(answer) & ~(unsigned)IS_KNOWN;
 }
@@ -131,8 +134,8 @@ const void *ju_accel_core(void) {
 }
 
 unsigned ju_accel_attach(ju_phase_two_finisher *pass_on) {
-    unsigned powers = ju_accelerator_powers();
-    if (powers)
+    unsigned capabilities = ju_accelerator_capabilities();
+    if (capabilities)
         JU_STORE(ju_linked_accelerator.pass_on, (uintptr_t)pass_on);
-    return powers;
+    return capabilities;
 }

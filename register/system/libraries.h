@@ -31,6 +31,6 @@ bool ju_pin_library(const char *soname);
 
 /* The JU_ACCELERATOR_ bits for the accelerator that was loaded at start-up and is bound to this
  * copy of the library, or 0. It allocates nothing and can be called before any constructor. */
-unsigned ju_accelerator_powers(void);
+unsigned ju_accelerator_capabilities(void);
 
 #endif

@@ -10,7 +10,7 @@
 #include <stdalign.h>
 #include <stdio.h>
 
-/* It begins as an unw_dyn_info_t. */
+/* An entry on libunwind's list of dynamic code. Its first fields are those of unw_dyn_info_t. */
 struct ju_nongnu_entry {
     void *links[2];
     atomic_uintptr_t start;
@@ -33,13 +33,14 @@ enum { NONGNU_FRAMES = 1, NONGNU_INDEX_WORDS, NONGNU_INDEX };
 enum { NONGNU_FOUND_HANDLER = 3, NONGNU_FOUND_WORDS = 32 };
 
 typedef struct nongnu_index_row {
-    int32_t start; /* from the entry's */
-    int32_t fde;   /* from the frames' */
+    int32_t start; /* relative to the entry's start address */
+    int32_t fde;   /* relative to the start of the .eh_frame bytes */
 } nongnu_index_row;
 
-/* Its readers walk the list without a lock, and _U_dyn_cancel cuts off the rest of it for one that
- * is at the entry. So a removed entry stays there, empty. It is reused only after this many more,
- * lest a reader pair its old start with its new end. */
+/* libunwind walks its list without a lock, and _U_dyn_cancel cuts off the rest of the list for a
+ * reader that is at the removed entry. So we leave a removed entry on the list, with an empty
+ * range. It is reused only after this many more removals, so that no reader pairs its old start
+ * with its new end. */
 enum { NONGNU_QUARANTINE = 64 };
 
 static struct {
@@ -93,7 +94,8 @@ bool ju_read_nongnu_module(const ju_module *module, ju_nongnu_library *library) 
     return false;
 }
 
-/* Each word holds its own position, so the handler that it reports tells where the union is. */
+/* Finds where this version of libunwind keeps the union. Each word of a trial entry holds its own
+ * position, so the handler that libunwind reports for it gives the answer. */
 static uintptr_t find_nongnu_union(const ju_nongnu_library *library) {
     static ju_nongnu_entry trial = {.format = NONGNU_FORMAT_PROCEDURE, .words = {0, 1, 2}};
     uintptr_t found[NONGNU_FOUND_WORDS] = {0};
@@ -114,8 +116,9 @@ bool ju_start_nongnu(const ju_nongnu_library *library) {
     return nongnu.union_at <= 1;
 }
 
-/* unw_backtrace keeps simple frames in a cache that nothing flushes, and would apply them to the
- * next code at the address. It keeps none whose sp has an expression: this one says "the CFA". */
+/* unw_backtrace keeps simple frames in a cache that nothing flushes, and would apply them to later
+ * code at the same address. It does not cache a frame whose sp has an expression, so this copy of
+ * the CIE adds one that just yields the CFA. */
 static void put_uncacheable_cie(ju_writer *out, const uint8_t *cie) {
     static const uint8_t rule[8] = {DW_CFA_val_expression, JU_HOST_SP, 1, DW_OP_nop};
     size_t size = ju_frame_record_size(cie);
@@ -156,7 +159,7 @@ static ju_nongnu_entry *take_retired_entry(void) {
     return entry;
 }
 
-/* An empty one that is on the list. */
+/* Returns an empty entry that is already on libunwind's list. */
 static ju_nongnu_entry *take_nongnu_entry(void) {
     ju_nongnu_entry *entry = nongnu.retired_count > NONGNU_QUARANTINE
                                  ? NULL
@@ -213,7 +216,8 @@ void ju_nongnu_remove(ju_nongnu_entry *entry) {
     nongnu.newest_retired = entry;
 }
 
-/* The trial in ju_start_nongnu has changed the list of any copy that we know. */
+/* The trial in ju_start_nongnu changes libunwind's list, so an unchanged list means a fresh
+ * copy. */
 bool ju_nongnu_was_reloaded(void) {
     return nongnu.library.list && !nongnu.library.list()[1];
 }

@@ -1,5 +1,5 @@
-/* nongnu libunwind (libunwind.so.8), which has no __register_frame but a list of its own. All but
- * the first call need the lock. */
+/* Registering code with nongnu libunwind (libunwind.so.8), which has no __register_frame but a list
+ * of its own. All calls but ju_read_nongnu_module need the library's lock. */
 #ifndef JU_REGISTER_SYSTEM_NONGNU_H
 #define JU_REGISTER_SYSTEM_NONGNU_H
 
@@ -25,17 +25,18 @@ typedef struct ju_nongnu_library {
     ju_module_place generic_place; /* of that library, if it can be unloaded */
 } ju_nongnu_library;
 
-/* Adds to `*library` what the module has of it. Returns whether this is libunwind.so.8 itself. */
+/* Adds the libunwind symbols that the module defines to `*library`. Returns whether the module is
+ * libunwind.so.8 itself. */
 bool ju_read_nongnu_module(const ju_module *module, ju_nongnu_library *library);
 
-/* Whether it is there and can be given tables. */
+/* Returns whether libunwind is loaded and can be given tables. */
 bool ju_start_nongnu(const ju_nongnu_library *library);
 
-/* Gives it a copy of a terminated table whose FDEs ascend from `start`, have absolute addresses and
- * each use the last CIE before them. NULL if there is no memory. */
+/* Gives libunwind a copy of a terminated table. Its FDEs must ascend from `start`, have absolute
+ * addresses and each use the last CIE before them. Returns NULL if there is no memory. */
 ju_nongnu_entry *ju_nongnu_add(const uint8_t *table, uintptr_t start, uintptr_t end);
 
-/* Needs no memory. */
+/* Takes the entry's table back from libunwind. It needs no memory. */
 void ju_nongnu_remove(ju_nongnu_entry *entry);
 
 /* Whether the library at the same address is a fresh copy, with none of our entries. */

@@ -1,4 +1,5 @@
-/* The list of system unwinders: who joins it, how each is tried, and when it leaves. */
+/* Implements routes.h. It keeps the list of system unwinders: it adds those that are found or
+ * handed over, tests how each behaves, and removes those that are unloaded. */
 #include "register/system/routes.h"
 
 #include "base/error.h"
@@ -22,7 +23,7 @@ ju_bound_find_fde(void *pc, ju_fde_bases *bases) __asm__("_Unwind_Find_FDE");
 
 static bool has_searched;
 static bool has_stopped;
-static unsigned accelerator_powers;
+static unsigned accelerator_capabilities;
 
 static uint64_t bit_of(const ju_unwinder *unwinder) {
     return (uint64_t)1 << (unwinder - ju_unwinders.entries);
@@ -46,7 +47,8 @@ static ju_unwinder *count_unwinder(const ju_unwinder_calls *calls) {
     return unwinder;
 }
 
-/* Unlike a module's count, this one is never taken back. */
+/* Adds an unwinder that was found among the loaded libraries. It is counted as a user only once,
+ * and that count is never taken back. */
 static ju_unwinder *keep_unwinder(const ju_unwinder_calls *calls) {
     ju_unwinder *unwinder = count_unwinder(calls);
     if (unwinder) {
@@ -60,7 +62,8 @@ static unsigned all_routes(void) {
     unsigned routes = ju_unwinders.recipients >> JU_NONGNU_UNWINDER ? JU_ROUTE_NONGNU : 0;
     for (size_t i = 0; i < JU_MAX_UNWINDERS; i++)
         routes |= ju_unwinders.entries[i].routes;
-    return routes | (accelerator_powers & JU_ACCELERATOR_TAKES_FRAMES ? JU_ROUTE_ACCELERATOR : 0);
+    return routes |
+           (accelerator_capabilities & JU_ACCELERATOR_TAKES_FRAMES ? JU_ROUTE_ACCELERATOR : 0);
 }
 
 /* One function can have several addresses: a program's PLT entry, or the accelerator's wrapper. */
@@ -95,7 +98,8 @@ static unsigned routes_by_trial(ju_unwinder *unwinder) {
            (ju_unwinder_loses_reused_addresses(calls) ? JU_ROUTE_REUSE_REPAIR : 0);
 }
 
-/* Libraries come before the names that modules handed over, which go when their module does. */
+/* Unwinders found in libraries are tested first. One that a module handed over may be the same
+ * unwinder under another address, and that address goes when the module is unloaded. */
 static ju_status test_new_unwinders(void) {
     uint64_t before = ju_unwinders.recipients;
     for (int is_library = 1; is_library >= 0 && !has_stopped; is_library--) {
@@ -128,7 +132,7 @@ static void note_place(unsigned number, const ju_unwinder_library *library, bool
 static void keep_library(const ju_unwinder_library *library) {
     ju_list_unwinder(&library->abi);
     bool asks_our_table =
-        (accelerator_powers & JU_ACCELERATOR_TAKES_FRAMES) && library->asks_for_fdes;
+        (accelerator_capabilities & JU_ACCELERATOR_TAKES_FRAMES) && library->asks_for_fdes;
     const ju_unwinder *known = library->calls.add ? unwinder_entry(library->calls.add) : NULL;
     bool is_new = !known || !known->is_library;
     ju_unwinder *unwinder = keep_unwinder(&library->calls);
@@ -150,16 +154,17 @@ static void keep_nongnu(const ju_unwinder_libraries *libraries) {
 }
 
 void ju_update_routes(bool may_pin) {
-    unsigned powers = ju_accelerator_powers();
+    unsigned capabilities = ju_accelerator_capabilities();
     ju_unwinder_libraries libraries;
     ju_find_unwinder_libraries(&libraries);
     for (size_t i = 0; may_pin && i < libraries.count; i++)
         if (libraries.found[i].soname && ju_pin_library(libraries.found[i].soname))
             libraries.found[i].soname = NULL;
     ju_lock();
-    accelerator_powers = powers;
+    accelerator_capabilities = capabilities;
     ju_drop_unloaded_unwinders();
-    /* An accelerator that asks another copy's table is a name for the unwinder behind it. */
+    /* An accelerator that is bound to another copy of this library passes our tables on, so it is
+     * only another name for the unwinder behind it. */
     for (int is_accelerator = 0; is_accelerator <= 1; is_accelerator++) {
         for (size_t i = 0; i < libraries.count; i++)
             if ((libraries.found[i].accelerated_core != NULL) == is_accelerator)
@@ -177,9 +182,10 @@ void ju_update_routes(bool may_pin) {
 }
 
 /* glibc loads libgcc_s by itself for pthread_exit, and so does any C++ plug-in, and neither tells
- * us. Whichever copy they load will ask the accelerator, so with that the choice stays theirs. */
+ * us. So we load it now. With the accelerator there is no need, because whichever copy they load
+ * will ask it for FDEs. */
 void ju_start_routes(void) {
-    if (ju_accelerator_powers() & JU_ACCELERATOR_TAKES_FRAMES) {
+    if (ju_accelerator_capabilities() & JU_ACCELERATOR_TAKES_FRAMES) {
         ju_lock();
         ju_report_routes(JU_ROUTE_ACCELERATOR);
         ju_unlock();

@@ -8,11 +8,12 @@
  * makes that needless. It takes the loader's lock, which a registration must not. */
 void ju_start_routes(void);
 
-/* Looks for unwinders, and gives new ones every live function. The caller does not hold the lock.
- * This takes the loader's only if `may_pin`. */
+/* Looks for unwinders, and gives new ones every live function. The caller does not hold the
+ * library's lock. This takes the loader's lock only if `may_pin` is set. */
 void ju_update_routes(bool may_pin);
 
-/* Under the lock: libgcc, whose calls these are, now asks our table and needs no more tables. */
+/* Notes that this libgcc now asks our lookup table for FDEs, and needs no more .eh_frame tables.
+ * The caller holds the library's lock. */
 void ju_route_through_table(const ju_unwinder_calls *libgcc);
 
 /* At exit: unwinders keep what they have, and are told nothing more. */

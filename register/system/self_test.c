@@ -1,4 +1,5 @@
-/* Each trial registers a few FDEs for addresses inside this library, and looks them up. */
+/* Implements self_test.h. Each trial registers a few FDEs for addresses inside this library, and
+ * looks them up. */
 #include "register/system/self_test.h"
 
 #include "arch/host.h"

@@ -1,3 +1,4 @@
+/* Implements table.h, with the workarounds that each version of libgcc needs. */
 #include "register/system/table.h"
 
 #include "base/heap_profiler.h"
@@ -9,8 +10,9 @@
 
 #include <stdlib.h>
 
-/* libgcc would allocate this itself, and crash if it could not. Up to version 12 it walks a list of
- * them at each lookup, so each fills one cache line and they are packed together. */
+/* libgcc's bookkeeping for one table. We supply it, because libgcc crashes if it cannot allocate
+ * its own. Up to version 12 it walks a list of these at each lookup, so each fills one cache line
+ * and they are packed together. */
 typedef struct lent_object {
     alignas(64) ju_libgcc_object object;
     uintptr_t link; /* the next one's address, plus the number of the unwinder that has this one */
@@ -32,7 +34,7 @@ static struct {
 
 static struct {
     size_t table_count;
-    uintptr_t highest_start; /* since there were no tables */
+    uintptr_t highest_start; /* since `table_count` was last 0 */
     uintptr_t last_start;
     unsigned ascending_run; /* how many tables in a row began above the one before */
 } given;
@@ -72,7 +74,8 @@ static ju_system_table *push_table(ju_system_table **list, const void *bytes, si
     return table;
 }
 
-/* Copies a shape and gives it an address. `*cie_at` is the last CIE written. */
+/* Appends a copy of a shared FDE with this range filled in, after its CIE unless that equals the
+ * last one written. `*cie_at` is the offset of that last CIE. */
 static void put_shape(ju_writer *out, const uint8_t *fde, fde_range range, size_t *cie_at) {
     const uint8_t *cie = ju_cie_of(fde);
     size_t cie_size = (size_t)(fde - cie);
@@ -87,7 +90,8 @@ static void put_shape(ju_writer *out, const uint8_t *fde, fde_range range, size_
         set_fde_range(out->bytes + fde_at, range);
 }
 
-/* Returns how many, or 0 if there is no memory. */
+/* Sorts the batch's records by address into `scratch.sorted`. Returns how many there are, or 0 if
+ * there is no memory. */
 static size_t sort_batch(uint32_t first) {
     ju_writer_clear(&scratch.sorted);
     bool ascends = true;
@@ -103,13 +107,14 @@ static size_t sort_batch(uint32_t first) {
     return count;
 }
 
-/* CIE pointers have 31 bits, and so have nongnu libunwind's offsets in the code. */
+/* A table's size and span are limited, because CIE pointers and nongnu libunwind's code offsets
+ * have only 31 bits. */
 static bool has_room(const ju_writer *table, uintptr_t span, const ju_record *next) {
     enum { LARGEST_TABLE = 1 << 30 };
     return !span || (table->size < LARGEST_TABLE && span + JU_LOAD(next->size) <= INT32_MAX);
 }
 
-/* A record's size with the padding, if that is all there is before the next one. */
+/* Returns the record's size, including the gap before the next record if that is only padding. */
 static uintptr_t size_in_table(const ju_record *record, const ju_record *next) {
     enum { MOST_PADDING = 64 };
     uintptr_t size = JU_LOAD(record->size);
@@ -147,8 +152,9 @@ bool ju_build_extension_table(ju_system_table **list, const uint8_t *fde, uintpt
     ju_writer *out = &scratch.bytes;
     ju_writer_clear(out);
     put_shape(out, fde, (fde_range){start, end - start}, &(size_t){0});
-    /* An accelerator that is bound to another copy of the library would take the FDE while it is
-     * cut, and keep that range. A final CIE tells it to leave the table to libgcc. */
+    /* add_tail shortens this FDE while it registers it. An accelerator that is bound to another
+     * copy of the library would keep that shorter range. A final CIE tells it to leave the table to
+     * libgcc. */
     ju_put_bytes(out, ju_cie_of(fde), (size_t)(fde - ju_cie_of(fde)));
     ju_put_uint(out, 0, 4);
     if (out->failed || !push_table(list, out->bytes, out->size, old_end, end))
@@ -239,8 +245,9 @@ static bool add_to_unwinder(ju_system_table *table, unsigned number) {
     return true;
 }
 
-/* Makes a repair's FDEs span only its own start to end, which libgcc takes as its key. A start of 0
- * marks an FDE as deleted. Returns the FDE that was cut, if any, and its true range. */
+/* Shortens a repair table's FDEs to the table's own range, because libgcc uses their span as its
+ * key. A start of 0 marks an FDE as deleted. Returns the FDE that was cut, if any, and stores its
+ * full range in `*whole`. */
 static uint8_t *cut_to_key(ju_system_table *repair, fde_range *whole) {
     EACH_FDE (fde, repair) {
         *whole = range_of_fde(fde);
@@ -254,8 +261,9 @@ static uint8_t *cut_to_key(ju_system_table *repair, fde_range *whole) {
     return NULL;
 }
 
-/* Gives an unwinder the table from `start` on, in a copy that it adds to `*list`. Unwinders take a
- * table's span once but read its FDEs at each lookup, so the cut can then be undone. */
+/* Gives an unwinder the part of the table from `start` on, in a copy that is added to `*list`.
+ * Unwinders compute a table's span once but read its FDEs at each lookup, so the FDE that was cut
+ * can be restored after registration. */
 static ju_system_table *add_tail(ju_system_table **list, const ju_system_table *table,
                                  uintptr_t start, unsigned number) {
     ju_system_table *repair = push_table(list, table->bytes, table->size, start, table->end);

@@ -14,11 +14,14 @@ typedef struct ju_system_table {
     uintptr_t start;  /* the span that unwinders were told */
     uintptr_t end;
     ju_nongnu_entry *nongnu;
-    uintptr_t objects; /* the first of those that it has lent to copies of libgcc */
+    uintptr_t objects; /* the list of libgcc objects that were allocated for it */
     uint32_t size;
-    bool is_repair; /* It follows the table that it repairs, and is for one unwinder. */
-    /* It is for the bytes that a function has gained. Its FDE is for the whole function, and so
-     * overlaps older tables. Only nongnu libunwind is given it, and the others get repairs. */
+    /* A repair table registers part of another table's range again, with one unwinder that cannot
+     * find that part. It follows that table in the list. */
+    bool is_repair;
+    /* An extension table covers the bytes that ju_grow has added to a function. Its FDE describes
+     * the whole function, and so overlaps older tables. Only nongnu libunwind is given it as it is,
+     * and the others get repair tables. */
     bool is_extension;
     bool is_abandoned;
     alignas(uintptr_t) uint8_t bytes[];
@@ -28,22 +31,23 @@ typedef struct ju_system_table {
  * addresses. On failure, for lack of memory, the list may have some of them. */
 bool ju_build_system_tables(ju_system_table **list, uint32_t first, uintptr_t distance);
 
-/* Adds to `*list` a table for [old_end, end) of a function that begins at `start`. `fde` is a
- * shape.
- */
+/* Adds to `*list` a table for [old_end, end) of a function that begins at `start`. `fde` is the
+ * function's shared FDE, which has no address. */
 bool ju_build_extension_table(ju_system_table **list, const uint8_t *fde, uintptr_t start,
                               uintptr_t old_end, uintptr_t end);
 
-/* No unwinder has it. */
+/* Frees a table that no unwinder has. */
 void ju_free_system_table(ju_system_table *table);
 
-/* False if there is no memory. The unwinder may then have the table without all of its repairs. */
+/* Registers the table with the unwinder of this number. Returns false if there is no memory. The
+ * unwinder may then have the table without all of its repair tables. */
 bool ju_give_table(ju_system_table *table, unsigned number);
 
-/* It needs no memory. */
+/* Deregisters the table from that unwinder. It needs no memory. */
 void ju_take_back_table(ju_system_table *table, unsigned number);
 
-/* For an unwinder that has been unloaded with the table. */
+/* Notes that the unwinder no longer has the table, without calling it, because it has been
+ * unloaded. */
 void ju_write_off_table(ju_system_table *table, unsigned number);
 
 void ju_free_table_scratch(void);

@@ -1,3 +1,4 @@
+/* Implements tables.h. */
 #include "register/system/tables.h"
 
 #include "base/error.h"
@@ -9,7 +10,7 @@
 #include "register/system/table.h"
 
 static struct {
-    bool is_behind; /* Some batch lacks some unwinder. */
+    bool is_behind; /* Some batch has not been given to every unwinder. */
     bool has_abandoned;
     bool has_stopped;
 } giving;
@@ -28,7 +29,7 @@ static bool is_live_with_tables(uint32_t index) {
     return ju_id_is_live(JU_LOAD(record->id)) && needs_system_tables(record);
 }
 
-/* `index` takes the first record of each live batch that system unwinders should have. */
+/* Loops with `index` over the first record of each live batch that system unwinders should have. */
 #define EACH_BATCH(index)                                                                          \
     for (uint32_t index = JU_LOAD(ju_records.end); index; (index)--)                               \
         if (is_live_with_tables(index))
@@ -42,8 +43,8 @@ static bool give_tables(ju_system_table *list) {
     return is_complete;
 }
 
-/* Takes the tables back from `unwinders`. It frees the repairs that none then has, and unless
- * `keeps` the other tables too. */
+/* Takes the tables back from `unwinders`, and frees those that no unwinder has any more. If `keeps`
+ * is set, only repair tables are freed. */
 static void take_back_tables(ju_system_table **list, uint64_t unwinders, bool keeps) {
     while (*list && !giving.has_stopped) {
         ju_system_table *table = *list;

@@ -28,20 +28,22 @@ typedef struct ju_unwinder_calls {
     /* __register_frame_info and __deregister_frame_info, which allocate less, or NULL. */
     void (*add_with_object)(const void *table, ju_libgcc_object *object);
     void *(*remove_with_object)(const void *table);
-    void (*release)(void *memory); /* free, as the module that handed it over has it, or NULL */
+    /* The `free` of the module that handed the unwinder over, or NULL. */
+    void (*release)(void *memory);
 } ju_unwinder_calls;
 
 typedef struct ju_unwinder {
     ju_unwinder_calls calls;
     unsigned users;  /* 0 in a free entry */
-    unsigned routes; /* 0 until it is tested, and for another name of one that is known */
+    unsigned routes; /* JU_ROUTE_ bits; 0 if untested, or an alias of another entry */
     bool is_tested;
     bool is_library;        /* It was found among the modules, and not only handed over. */
     bool only_keeps_frames; /* It cannot unwind by itself, as with i386's glibc. */
     bool sorts_late;
 } ju_unwinder;
 
-/* In a set of unwinders, the bit after the entries' is nongnu libunwind's. */
+/* A set of unwinders has a bit for each entry of the list, and then this one for nongnu
+ * libunwind. */
 enum { JU_NONGNU_UNWINDER = JU_MAX_UNWINDERS };
 
 typedef struct ju_unwinder_list {
@@ -60,8 +62,9 @@ static inline bool ju_unwinder_finds(const ju_unwinder_calls *calls, uintptr_t p
     return calls->find(ju_pointer(pc), &bases) != NULL;
 }
 
-/* A private libgcc 13 or later forgets its tables in a destructor, which dlclose runs before we can
- * take them back. It loses the sorted array that it may have hung on each one's object. */
+/* A statically linked libgcc 13 or later forgets its tables in a destructor, which dlclose runs
+ * before we can take them back. That leaks the sorted array of FDEs that it may have attached to
+ * each table's object, so we free it. */
 static inline void ju_free_forgotten_array(const ju_unwinder_calls *calls,
                                            const ju_libgcc_object *object) {
     enum { ARRAY_WORD = 3, FLAGS_WORD = 4, IS_SORTED = 1 };

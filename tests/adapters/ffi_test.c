@@ -124,7 +124,7 @@ static void take_sample(void *ucontext) {
                             samples.caller_count * sizeof *pcs) != 0;
 }
 
-/* One call site serves both rounds, so that both have the same callers. */
+/* Both rounds use one call site, so that both have the same callers. */
 static void sample_every_instruction(gen_function jit_caller, void *code) {
     memset(&samples, 0, sizeof samples);
     samples.trampoline = code;

@@ -16,7 +16,7 @@ static uintptr_t count_frames(void) {
     return (uintptr_t)backtrace(pcs, DEPTH);
 }
 
-static void one_route_serves_libgcc(void **state) {
+static void libgcc_has_one_route(void **state) {
     (void)state;
     assert_int_equal(ju_routes() & ~(unsigned)JU_ROUTE_REUSE_REPAIR,
                      getenv("JU_TEST_ACCEL") ? JU_ROUTE_ACCELERATOR : JU_ROUTE_LIBGCC);
@@ -34,7 +34,7 @@ static void libc_walks_through_registered_code(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(one_route_serves_libgcc),
+        cmocka_unit_test(libgcc_has_one_route),
         cmocka_unit_test(libc_walks_through_registered_code),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -174,7 +174,7 @@ void AnnotateIgnoreReadsEnd(const char *file, int line);
 #endif
 
 /* The other thread may be removing or moving the function that this is in. Its rules are then read
- * while they are overwritten, and disowned afterwards (record.h R4). */
+ * while they are overwritten, and rejected once its id has changed (record.h R4). */
 static void walk_from_wild_pc(gen_random *random) {
     size_t slot = gen_random_below(random, WORKERS * SLOTS);
     ju_registers registers = {.pc = (uintptr_t)slots.start + slot * SLOT_SIZE +

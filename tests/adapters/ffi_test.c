@@ -109,10 +109,24 @@ static uintptr_t note_callers(uintptr_t argument) {
     return argument;
 }
 
+/* A backtrace would guess its way through frames without rules, which a cursor does not. */
+static size_t walk_by_rules(void *ucontext, void *pcs[DEPTH], ju_status *reason) {
+    ju_cursor cursor;
+    ju_cursor_init_context(&cursor, ucontext);
+    size_t count = 0;
+    do {
+        ju_frame frame;
+        ju_get_frame(&cursor, &frame);
+        pcs[count++] = (void *)(uintptr_t)frame.pc;
+        *reason = ju_step(&cursor);
+    } while (*reason == JU_OK && count < DEPTH);
+    return count;
+}
+
 static void take_sample(void *ucontext) {
     void *pcs[DEPTH];
     ju_status reason;
-    size_t count = ju_backtrace_context(ucontext, pcs, DEPTH, &reason);
+    size_t count = walk_by_rules(ucontext, pcs, &reason);
     if (pcs[0] == samples.trampoline || pcs[0] == samples.callers[0])
         samples.is_inside = pcs[0] == samples.trampoline;
     if (!samples.is_inside)

@@ -114,8 +114,9 @@ works_through_fetch_content() {
 works_from_the_deb() {
     cpack --config "$BUILD/CPackConfig.cmake" -B packages
     local deb=(packages/jitunwind_"$VERSION"_*.deb)
+    # The first is declared for the core, and the rest are what some file links.
     expect dependencies "$(dpkg-deb -f "${deb[0]}" Depends | sed 's/ ([^)]*)//g')" \
-        "libc6, libdw1, libelf1, libgcc-s1, libzydis4.0"
+        "libgcc-s1, libc6, libdeflate0, libdw1, libelf1, libgcc-s1, libzydis4.0"
     dpkg-deb -x "${deb[0]}" root
     use_cmake -DCMAKE_PREFIX_PATH="$PWD/root/usr"
     use_pkg_config "$PWD/root/usr"

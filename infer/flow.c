@@ -130,6 +130,17 @@ static inline bool step(analysis *a, path *on, uint32_t number) {
     return false;
 }
 
+/* Whether a path that runs past the instruction `last` makes a tail call of the function that
+ * follows. glibc does so after a branch, in __memcpy_chk, and through padding, in strcasecmp. Code
+ * that merely stops is likelier to be cut short or written only in part. */
+static bool falls_into_next_function(const analysis *a, const path *on, uint32_t last) {
+    uint32_t before_padding = last;
+    while (node_numbered(a, before_padding)->code.operation == OP_NOP)
+        before_padding--;
+    return ju_frame_is_empty(a->cpu, &on->now) && before_padding &&
+           (before_padding != last || node_numbered(a, last)->code.operation == OP_BRANCH);
+}
+
 static void follow_block(analysis *a, path *on, uint32_t start) {
     node *at = node_numbered(a, start);
     if (!at->flow.arrival) { /* It is the first instruction of a subroutine in a lent frame. */
@@ -167,10 +178,10 @@ static void follow_block(analysis *a, path *on, uint32_t start) {
         if (!step(a, on, number))
             break;
         if (next >= a->size) {
-            /* Without a frame, this is a tail call of the function that follows. */
-            if (!ju_frame_is_empty(a->cpu, &on->now))
+            if (!falls_into_next_function(a, on, number))
                 ju_refuse_on_path(a, on, JU_ERR_TRUNCATED, offset, NO_REGISTER,
-                                  "a path runs past the end of the code");
+                                  "a path runs past the end of the code with no return, jump, "
+                                  "trap or call: is it all written, and is the size right?");
             break;
         }
         uint32_t previous = number;

@@ -4,6 +4,14 @@
 
 #include <stdio.h>
 
+/* Zeros are instructions on both CPUs: an addition on x86-64, and a trap on AArch64. */
+static bool check_is_written(analysis *a) {
+    bool is_all_zero = !a->code[0] && !memcmp(a->code, a->code + 1, a->size - 1);
+    return !is_all_zero || a->marks[0] & MARK_DECLARED_DATA ||
+           ju_refuse_code(a, JU_ERR_MALFORMED, 0, NO_REGISTER,
+                          "every byte is zero: write the code before describing it");
+}
+
 /* What is learnt about a call can change all that came after it, so the search starts again. */
 static bool find_frames(analysis *a) {
     for (;; ju_forget_flow(a)) {
@@ -132,8 +140,9 @@ ju_status ju_describe_code_with(ju_builder *builder, const void *code, size_t si
         .options = options ? options : &no_options,
         .address = options && options->address ? options->address : (uintptr_t)code,
     };
-    bool described = ju_begin_analysis(&a) && ju_mark_options(&a) && ju_list_code(&a) &&
-                     find_frames(&a) && ju_find_pushed_arguments(&a) && write_rules(&a, builder);
+    bool described = ju_begin_analysis(&a) && ju_mark_options(&a) && check_is_written(&a) &&
+                     ju_list_code(&a) && find_frames(&a) && ju_find_pushed_arguments(&a) &&
+                     write_rules(&a, builder);
     ju_end_analysis(&a);
     return described ? ju_builder_status(builder) : report_failure(&a, builder);
 }

@@ -460,10 +460,11 @@ bool ju_follow_unreached(analysis *a) {
         }
         uint32_t end = ju_end_of_run(a, offset);
         /* sljit writes subroutines that nothing calls. With no caller, they have no frame either.
-         */
+         * But a pop straight after a call is an epilogue, of a frame that was built elsewhere. */
         const instruction *first = &node_numbered(a, a->node_at[offset])->code;
-        bool lacks_caller =
-            takes_return_address(a->cpu, first) && !(a->marks[offset] & MARK_TARGET);
+        bool lacks_caller = takes_return_address(a->cpu, first) &&
+                            !(a->marks[offset] & MARK_TARGET) &&
+                            !(adjoins && is_call(&node_numbered(a, before)->code));
         is_amid_data |= !end;
         all.offset = offset;
         verdict result = LEFT_WITHOUT_RULES;

@@ -93,6 +93,37 @@ static void x86_64_code_that_cannot_be_followed_is_refused(void **state) {
     check_refused_with(X86(0x53, 0x90), none, JU_ERR_TRUNCATED, 1, "past the end");
 }
 
+static void code_that_is_unwritten_or_cut_short_is_refused(void **state) {
+    (void)state;
+    ju_code_options none = {0};
+    check_refused_with(X86(0, 0, 0, 0, 0, 0, 0, 0), none, JU_ERR_MALFORMED, 0, "byte is zero");
+    check_refused_with(A64(0, 0), none, JU_ERR_MALFORMED, 0, "byte is zero");
+    check_refused_with(X86(0x90, 0x90), none, JU_ERR_TRUNCATED, 1, "past the end");
+    /* jz 4; and zeros */
+    check_refused_with(X86(0x74, 0x02, 0, 0, 0, 0), none, JU_ERR_TRUNCATED, 4, "past the end");
+    check_refused_with(A64(0xaa0103e0 /* mov x0, x1 */), none, JU_ERR_TRUNCATED, 0, "past the end");
+    /* cmp rcx, rdx; jb elsewhere, which is how __memcpy_chk leads into memcpy */
+    assert_int_equal(rules_at(X86(0x48, 0x39, 0xd1, 0x72, 0x40), none, 3).cfa_offset, 8);
+    /* mov rdx, [rax]; nop, which is how strcasecmp leads into strcasecmp_l */
+    assert_int_equal(rules_at(X86(0x48, 0x8b, 0x10, 0x90), none, 3).cfa_offset, 8);
+}
+
+static void code_that_starts_in_another_frame_is_refused(void **state) {
+    (void)state;
+    const sample fragments[] = {
+        X86(0xff, 0xd7, 0x5d, 0xc3),                   /* call rdi; pop rbp; ret */
+        X86(0xff, 0xd7, 0x90, 0x5d, 0xc3),             /* call rdi; nop; pop rbp; ret */
+        X86(0xff, 0xd7, 0x5b, 0x41, 0x5c, 0x5d, 0xc3), /* call rdi; three pops; ret */
+        X86(0xff, 0xd7, 0x31, 0xc0, 0x5d, 0xc3),       /* call rdi; xor eax, eax; pop rbp; ret */
+        X86(0xff, 0xd7, 0xc9, 0xc3),                   /* call rdi; leave; ret */
+        X86(0xff, 0xd7, 0x48, 0x83, 0xc4, 0x08, 0xc3), /* call rdi; add rsp, 8; ret */
+        X86(0xff, 0xd7, 0xff, 0xd6, 0x5d, 0xc3),       /* call rdi; call rsi; pop rbp; ret */
+    };
+    for (size_t i = 0; i < sizeof fragments / sizeof *fragments; i++)
+        if (infer(fragments[i], (ju_code_options){0}, 0, &(ju_row){0}) != JU_ERR_UNSUPPORTED)
+            fail_msg("fragment %zu is not refused", i);
+}
+
 static void aarch64_code_that_cannot_be_followed_is_refused(void **state) {
     (void)state;
     const uint32_t ret = 0xd65f03c0, blr = 0xd63f0000, paciasp = 0xd503233f, skip = 0xb4000040;
@@ -261,6 +292,8 @@ static void any_bytes_get_an_answer(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(x86_64_code_that_cannot_be_followed_is_refused),
+        cmocka_unit_test(code_that_is_unwritten_or_cut_short_is_refused),
+        cmocka_unit_test(code_that_starts_in_another_frame_is_refused),
         cmocka_unit_test(aarch64_code_that_cannot_be_followed_is_refused),
         cmocka_unit_test(an_entry_chooses_between_two_frames_for_a_handler),
         cmocka_unit_test(a_fragment_is_entered_with_given_rules),

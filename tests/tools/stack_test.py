@@ -94,6 +94,27 @@ class OtherJits(Case):
             os.mkfifo(path)
             self.assertIn("innermost", names_of(child.pid))
 
+    def test_refuses_a_named_file_of_another_format(self) -> None:
+        empty, text, names = self.folder / "empty", self.folder / "text", self.folder / "names"
+        empty.touch()
+        text.write_text("some words\n")
+        names.write_text("junk\n1000 10 name")
+        with started(OTHER_JIT, "framed", tools="no-gdb,jitdump", folder=self.folder) as child:
+            dump = self.folder / f"jit-{child.pid}.dump"
+            for option, path, kind in (
+                ("--jitdump", text, "jitdump"),
+                ("--jitdump", names, "jitdump"),
+                ("--jitdump", self.folder, "regular file"),
+                ("--perf-map", text, "perf map"),
+                ("--perf-map", dump, "perf map"),
+                ("--perf-map", self.folder, "regular file"),
+            ):
+                result = run(JU_STACK, option, path, child.pid)
+                self.assertEqual((result.returncode, result.stdout), (2, ""))
+                self.assertEqual(result.stderr, f"ju-stack: {path} is not a {kind}\n")
+            self.stacks_of("--jitdump", dump, "--perf-map", names, child.pid)
+            self.stacks_of("--jitdump", empty, "--perf-map", empty, child.pid)
+
     def test_follows_mount_and_pid_namespaces(self) -> None:
         unshare = ["unshare", "--map-root-user", "--mount", "--pid", "--kill-child"]
         if run(*unshare, "true").returncode:
@@ -249,16 +270,18 @@ class Manners(Case):
         self.assertRegex(self.stacks_of("--version"), r"^ju-stack \d+\.\d+\.\d+\n")
 
     def test_names_each_mistake(self) -> None:
+        unused_pid = 2**31 - 1
         for words, cause in {
             "--bad 0": "no option --bad",
             "0 -n": "-n needs a value",
             "-s nan 0": "not a number of seconds",
-            "-r 5 0": "for --sample",
+            f"-r 5 {unused_pid}": "for --sample",
+            "0": '"0" is not a process id',
             "-s 1 -c core": "cannot be sampled",
             "some.core": "use --core",
             f"-c {self.folder}/none": "No such file",
             f"-c {TARGET}": "not a core file",
-            f"-o {self.folder}/no/folder 0": "cannot write",
+            f"-o {self.folder}/no/folder {unused_pid}": "cannot write",
         }.items():
             result = run(JU_STACK, *words.split())
             self.assertEqual((result.returncode, result.stdout), (2, ""))

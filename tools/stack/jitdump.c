@@ -48,6 +48,12 @@ static bool take_move(jitdump *dump, const ju_elf_source *file, ju_elf_range bod
     return true;
 }
 
+bool is_jitdump(const ju_elf_source *file) {
+    uint32_t magic = JITDUMP_MAGIC;
+    size_t size = file->size < sizeof magic ? (size_t)file->size : sizeof magic;
+    return !size || (ju_elf_read(file, 0, &magic, size) && magic == JITDUMP_MAGIC);
+}
+
 static bool take_file_header(jitdump *dump, const ju_elf_source *file) {
     struct {
         uint32_t magic, version, size;

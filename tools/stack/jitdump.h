@@ -27,6 +27,9 @@ typedef struct jitdump {
     frame_table rules; /* of the function that was last asked about */
 } jitdump;
 
+/* Whether the file begins as a jitdump does, as far as it has been written. */
+bool is_jitdump(const ju_elf_source *file);
+
 /* Reads what has been appended since the last call. False if the file is no jitdump, is broken or
  * is past a limit. What came before that still counts. */
 bool jitdump_update(jitdump *dump, const ju_elf_source *file);

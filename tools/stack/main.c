@@ -1,6 +1,9 @@
 /* ju-stack: prints or samples the stacks of a process, or prints those of a core file. */
 #include "jitunwind/memory.h"
+#include "os/file.h"
 #include "tools/stack/dump.h"
+#include "tools/stack/jitdump.h"
+#include "tools/stack/perf_map.h"
 #include "tools/stack/sampler.h"
 
 #include <errno.h>
@@ -78,12 +81,29 @@ static void run_job(job *work) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+/* These files are read only once a frame needs them, so a wrong one could go unnoticed. */
+static void check_format(const char *path, bool (*has_format)(const ju_elf_source *),
+                         const char *format) {
+    if (!path)
+        return;
+    ju_file file;
+    bool is_open = ju_open_file(path, &file);
+    if (!is_open ||
+        !has_format(&(ju_elf_source){.size = file.size, .read = ju_read_file, .context = &file})) {
+        fprintf(stderr, "ju-stack: %s is not a %s\n", path, is_open ? format : "regular file");
+        _exit(EXIT_NOTHING);
+    }
+    ju_close_file(&file);
+}
+
 static void check_paths(const command_options *chosen) {
     const char *paths[] = {chosen->core,     chosen->program, chosen->root,
                            chosen->perf_map, chosen->jitdump, chosen->debug_folder};
     for (size_t i = 0; i < JU_COUNT(paths); i++)
         if (paths[i] && access(paths[i], R_OK))
             give_up("read", paths[i], errno);
+    check_format(chosen->perf_map, is_perf_map, "perf map");
+    check_format(chosen->jitdump, is_jitdump, "jitdump");
 }
 
 /* It is opened early, so that a bad path costs no samples, but emptied only once there is a report.

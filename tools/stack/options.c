@@ -88,10 +88,10 @@ static _Noreturn void finish_printing(void) {
     exit(fflush(stdout) ? EXIT_NOTHING : EXIT_SUCCESS);
 }
 
-static int32_t whole_number(const char *text, const char *meaning) {
+static int32_t whole_number(const char *text, int32_t least, const char *meaning) {
     char *end;
     long long number = strtoll(text, &end, 10);
-    if (!*text || *end || number < 0 || number > INT32_MAX)
+    if (!*text || *end || number < least || number > INT32_MAX)
         refuse("\"%s\" is not %s", text, meaning);
     return (int32_t)number;
 }
@@ -107,7 +107,7 @@ static double number_between(const char *text, double least, double most, const 
 static void take_option(command_options *chosen, int option, const char *word) {
     switch (option) {
     case 'n':
-        chosen->most_frames = (unsigned long)whole_number(optarg, "a number of frames");
+        chosen->most_frames = (unsigned long)whole_number(optarg, 0, "a number of frames");
         break;
     case 'j':
         chosen->as_json = true;
@@ -183,7 +183,7 @@ command_options parse_options(int argc, char **argv) {
     if (argc - optind != !chosen.core)
         refuse("give one process id, or one core file with --core");
     if (!chosen.core)
-        chosen.pid = whole_number(argv[optind], "a process id (for a core file, use --core)");
+        chosen.pid = whole_number(argv[optind], 1, "a process id (for a core file, use --core)");
     if (chosen.core && chosen.seconds > 0)
         refuse("a core file cannot be sampled");
     if (!chosen.core && (chosen.program || chosen.root))

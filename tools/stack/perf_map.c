@@ -39,6 +39,18 @@ static size_t read_piece(const ju_elf_source *file, uint64_t position, char *buf
     return ju_elf_read(file, position, buffer, size) ? size : 0;
 }
 
+bool is_perf_map(const ju_elf_source *file) {
+    char buffer[LONGEST_LINE + 1];
+    char *last = buffer + read_piece(file, 0, buffer, LONGEST_LINE);
+    *last = '\n';
+    for (char *text = buffer, *end; text < last; text = end + 1) {
+        end = memchr(text, '\n', (size_t)(last + 1 - text));
+        if (parse_line(text, end, &(map_line){0}))
+            return true;
+    }
+    return !file->size;
+}
+
 static void add_line(perf_map *map, char *text, char *end, uint64_t position) {
     map_line line;
     if (parse_line(text, end, &line) && !is_stand_in_name(line.name, line.start))

@@ -16,6 +16,9 @@ typedef struct perf_map {
     uint64_t size;     /* of the file when it was last read */
 } perf_map;
 
+/* Whether the file is still empty, or has a perf map's line near its start. */
+bool is_perf_map(const ju_elf_source *file);
+
 /* Reads what has been appended since the last call. False if the file is past a limit, and has
  * been read only that far. */
 bool perf_map_update(perf_map *map, const ju_elf_source *file);

@@ -150,7 +150,7 @@ JU_HIDDEN void ju_leave_stack(spare_stack_call *call);
 JU_HIDDEN void ju_spare_stack_entry(void);
 JU_ASM_TARGET void ju_leave_stack_from(spare_stack_call *call, const ju_registers *caller);
 JU_ASM_TARGET void ju_run_on_spare_stack(const spare_stack_call *call, const ju_registers *unused);
-__asm__(".hidden ju_leave_stack\n" JU_CAPTURING_ENTRY(ju_leave_stack, ju_leave_stack_from, 1));
+__asm__(JU_CAPTURING_ENTRY(ju_leave_stack, ju_leave_stack_from, 1) ".hidden ju_leave_stack\n");
 __asm__(JU_LANDING_ENTRY(ju_spare_stack_entry, ju_run_on_spare_stack));
 
 JU_UNCHECKED_READS void ju_leave_stack_from(spare_stack_call *call, const ju_registers *caller) {

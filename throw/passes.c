@@ -466,9 +466,21 @@ JU_INLINE _Unwind_Reason_Code start_phase_two(ju_dispatch *dispatch, ju_walk *wa
     return unwind_native(dispatch, walk, true, 0, have_searched);
 }
 
+/* Whether frames can be dropped without any bookkeeping. `thread` may be NULL. */
+JU_INLINE bool is_plain_thread(const ju_thread_state *thread) {
+    return (!thread || (!thread->thread.transitions && !thread->guard.cfa)) &&
+           !ju_host_shadow_pointer();
+}
+
+/* Whether it has just been through a cleanup, and can go on to the next as it is. */
+JU_INLINE bool is_plain_carrier(const ju_carrier *carrier) {
+    return !carrier->was_caught && carrier->offer == JU_NO_OFFER && !carrier->dispatch.floor &&
+           !carrier->dispatch.is_abandoned;
+}
+
 /* Most of pass two is a few plain frames and then a compiler's pad, and setting up a whole walk
  * would cost more than finding that. If this returns, `walk->registers` are those of a frame from
- * which pass two can go on. The thread is not attached, and has no shadow stack. */
+ * which pass two can go on. */
 JU_INLINE void enter_next_native_pad(struct _Unwind_Exception *native, ju_walk *walk,
                                      const ju_registers *caller, ju_raise_memo *memo) {
     enum { STOP = JU_ALL_MARKS | JU_STEP_UNEXAMINED, OTHER_WORK = STOP | JU_STEP_ARGS_SIZE };
@@ -530,7 +542,7 @@ JU_HOT JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_raise(struct _Unwind_Exce
         ju_remember_winner(&(ju_frame_note){native, native->private_2, search.clause->id});
     dispatch.target_cfa = 0;
     *memo = (ju_raise_memo){native, walk.loaded_modules, walk.window};
-    if (JU_LIKELY(!walk.thread && !ju_host_shadow_pointer()))
+    if (JU_LIKELY(is_plain_thread(walk.thread)))
         enter_next_native_pad(native, &walk, caller, memo);
     return start_phase_two(&dispatch, &walk, caller, true);
 }
@@ -556,17 +568,21 @@ _Unwind_Reason_Code ju_accel_force(struct _Unwind_Exception *native, ju_register
 JU_HOT JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_resume(struct _Unwind_Exception *native,
                                                               ju_registers *caller,
                                                               ju_raise_memo *memo) {
-    if (JU_UNLIKELY(ju_carrier_of(native)))
-        continue_throw(ju_carrier_of(native), &(ju_origin){.caller = caller});
-    if (JU_UNLIKELY(memo->native != native || native->private_1 ||
-                    !ju_window_holds(memo->window, (uintptr_t)caller->value[JU_HOST_SP]) ||
-                    ju_host_shadow_pointer() || ju_this_thread()))
-        return unwind_from_caller(native, caller, memo);
+    ju_carrier *carrier = ju_carrier_of(native);
+    bool is_plain = carrier
+                        ? is_plain_carrier(carrier)
+                        : memo->native == native && !native->private_1 &&
+                              ju_window_holds(memo->window, (uintptr_t)caller->value[JU_HOST_SP]);
     ju_walk walk;
-    walk.window = memo->window;
-    walk.loaded_modules = memo->loaded_modules;
-    enter_next_native_pad(native, &walk, caller, memo);
-    return unwind_from_caller(native, &walk.registers, memo);
+    if (JU_LIKELY(is_plain && is_plain_thread(ju_this_thread()))) {
+        walk.window = carrier ? ju_own_stack_window() : memo->window;
+        walk.loaded_modules = carrier ? (ju_loaded_modules){{0}} : memo->loaded_modules;
+        enter_next_native_pad(native, &walk, caller, memo);
+        caller = &walk.registers;
+    }
+    if (JU_UNLIKELY(carrier))
+        continue_throw(carrier, &(ju_origin){.caller = caller});
+    return unwind_from_caller(native, caller, memo);
 }
 
 JU_HOT JU_UNCHECKED_READS void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk,

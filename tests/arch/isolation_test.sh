@@ -24,7 +24,7 @@ for list in */CMakeLists.txt; do
     [ "${list%/*}" = arch ] || set -- "$@" "${list%/*}"
 done
 shift
-if findings include "$@" | grep -v '^tests/support/gen_\|^tests/elf/plugin.c:.*pushsection .text'; then
+if findings include "$@" | grep -v '^tests/support/gen_'; then
     echo "these belong in arch/"
     exit 1
 fi

@@ -22,8 +22,8 @@ const char *plugin_getenv(const char *name) {
 }
 
 /* `inner` lies in the middle of `outer`, and has an alias that should not be shown. */
-__asm__(".pushsection .text\n"
-        ".globl outer\n"
+__asm__(".globl outer\n"
+        ".pushsection .text\n"
         ".type outer, STT_FUNC\n"
         ".type inner, STT_FUNC\n"
         ".type __inner, STT_FUNC\n"

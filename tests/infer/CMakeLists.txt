@@ -51,3 +51,6 @@ target_link_libraries(ju_infer_running PUBLIC jitunwind::infer ju_cmocka "${JU_a
 ju_add_test(infer_shapes ACCEL SOURCES shapes_${cpu}.cpp LIBRARIES ju_infer_running)
 ju_add_test(infer_generators ACCEL SOURCES generators_test.cpp
     LIBRARIES ju_infer_running "${JU_pcre2-8_LIBRARY}" "${JU_tcc_LIBRARY}")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    target_compile_definitions(infer_generators PRIVATE GENERATES_X86)
+endif()

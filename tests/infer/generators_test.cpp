@@ -6,7 +6,7 @@
 #include <pcre2.h>
 #include <sys/mman.h>
 
-#ifdef __x86_64__
+#ifdef GENERATES_X86
 #include <asmjit/x86.h>
 #include <xbyak/xbyak_util.h>
 namespace cpu = asmjit::x86;
@@ -85,7 +85,7 @@ asmjit::FuncNode *add_function(cpu::Compiler &compiler, asmjit::FuncNode *callee
     cpu::Mem constant = compiler.newInt64Const(ConstPoolScope::kLocal, 0x53c35d5f5e415c41);
     for (cpu::Gp &value : values) {
         value = compiler.newInt64();
-#ifdef __x86_64__
+#ifdef GENERATES_X86
         compiler.mov(value, constant);
         compiler.mov(local, value);
 #else
@@ -95,7 +95,7 @@ asmjit::FuncNode *add_function(cpu::Compiler &compiler, asmjit::FuncNode *callee
     }
     InvokeNode *call = nullptr;
     FuncSignatureT<long, void *, long> signature;
-#ifdef __x86_64__
+#ifdef GENERATES_X86
     if (callee)
         compiler.invoke(&call, callee->label(), signature);
     else
@@ -109,7 +109,7 @@ asmjit::FuncNode *add_function(cpu::Compiler &compiler, asmjit::FuncNode *callee
     call->setArg(0, target);
     call->setArg(1, sum);
     for (const cpu::Gp &value : values)
-#ifdef __x86_64__
+#ifdef GENERATES_X86
         compiler.add(sum, value);
 #else
         compiler.add(sum, sum, value);
@@ -138,7 +138,7 @@ void asmjit_compiles_plain_frames(void **) {
     check_compiler(8, true);
 }
 
-#ifdef __x86_64__
+#ifdef GENERATES_X86
 void asmjit_realigns_the_stack(void **) {
     check_compiler(64, false);
     check_compiler(64, true);
@@ -213,7 +213,7 @@ int main() {
         cmocka_unit_test(pcre2_backtracks_through_verbs_and_lookarounds),
         cmocka_unit_test(pcre2_leaves_dead_code),
         cmocka_unit_test(asmjit_compiles_plain_frames),
-#ifdef __x86_64__
+#ifdef GENERATES_X86
         cmocka_unit_test(asmjit_realigns_the_stack),
         cmocka_unit_test(xbyak_makes_a_stack_frame),
 #endif

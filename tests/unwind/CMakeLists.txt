@@ -56,8 +56,12 @@ if(NOT JU_SANITIZE)
         target_compile_options(guess_workload${number} PRIVATE -fno-exceptions -g0 ${flags})
         list(APPEND workloads $<TARGET_FILE:guess_workload${number}>)
     endforeach()
+    set(samples 10000)
+    if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES qemu) # Each takes milliseconds there.
+        set(samples 1500)
+    endif()
     ju_add_test(unwind_guess_sampling INTERNAL SOURCES guess_sampling_test.c walks.c
-        ARGS 10000 ${workloads})
+        ARGS ${samples} ${workloads})
 endif()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

@@ -72,7 +72,7 @@ static JU_NOINLINE JU_UNCHECKED_READS void leave_pads(const ju_dispatch *dispatc
         if (!(clause->flags & JU_CLAUSE_PAD) || !may_leave || !ju_frame_owns(&clauses, clause))
             continue;
         ju_running_pad *pad = ju_slot_of(walk, clause);
-        if (pad_is_running(walk, pad) && pad->next == i + 1 &&
+        if (pad_is_running(walk, pad) && (uint32_t)pad->next == i + 1 &&
             pad->dispatch.exception.native != dispatch->exception.native &&
             (clause->handler_end || destination == UINT32_MAX ||
              handler_is_around_pad(walk, pad, destination))) {
@@ -125,7 +125,7 @@ static JU_HOT JU_NOINLINE _Noreturn void enter_pad(ju_dispatch *dispatch, ju_wal
     pad->dispatch = *dispatch;
     pad->pc = (uintptr_t)ju_walk_instruction(walk) + 1;
     pad->sp = (uintptr_t)ju_walk_sp(walk);
-    pad->next = clause->id + 1;
+    pad->next = (clause->id + 1) & INT32_MAX;
     pad->is_last = is_last && !(walk->code.rule.flags & JU_MARK_IN_PAD);
     jump_to_clause(walk, clause, dispatch->exception.object, (uintptr_t)pad);
 }

@@ -16,8 +16,8 @@ typedef struct __attribute__((may_alias)) ju_running_pad {
     ju_dispatch dispatch;
     uintptr_t pc; /* where the exception came through the frame, as a return address */
     uintptr_t sp;
-    ju_clause_id next;
-    bool is_last; /* The frame has nothing more to do after this pad. */
+    uint32_t next : 31;   /* the id of the clause after it */
+    uint32_t is_last : 1; /* The frame has nothing more to do after this pad. */
 } ju_running_pad;
 
 _Static_assert(sizeof(ju_running_pad) <= sizeof(ju_pad_state), "a pad's slot holds its state");

@@ -40,5 +40,5 @@ JU_HOT JU_UNCHECKED_READS void ju_resume_unwind_from(ju_running_pad *pad,
     /* Only the library's own frames lie between here and the caller. */
     ju_find_shadow_level(&walk, caller->value[JU_HOST_SP]);
     bool is_done = pad->is_last && dispatch.driver != JU_DRIVER_SYSTEM;
-    ju_unwind_from(&dispatch, &walk, is_done ? JU_NO_CLAUSE : pad->next);
+    ju_unwind_from(&dispatch, &walk, is_done ? JU_NO_CLAUSE : (ju_clause_id)pad->next);
 }

@@ -1,3 +1,4 @@
+/* Implements instructions.h. */
 #include "arch/instructions.h"
 
 #include <string.h>

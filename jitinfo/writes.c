@@ -1,3 +1,4 @@
+/* Implements writes.h. */
 #include "jitinfo/writes.h"
 
 #include "base/writer.h"

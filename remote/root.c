@@ -1,3 +1,4 @@
+/* Implements root.h. */
 #include "remote/root.h"
 
 #include "arch/host.h"

@@ -1,3 +1,4 @@
+/* Implements baselines.h. */
 #include "bench/harness/baselines.h"
 
 uintptr_t bench_empty_call(uintptr_t value) {

@@ -1,3 +1,4 @@
+/* Implements population.h. */
 #include "bench/harness/population.h"
 
 #include <elf.h>

@@ -1,3 +1,4 @@
+/* Implements worker.h. */
 #include "bench/harness/worker.h"
 
 #include <dlfcn.h>

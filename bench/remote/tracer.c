@@ -1,3 +1,4 @@
+/* Implements tracer.h. */
 #include "bench/remote/tracer.h"
 
 #include <jitunwind/remote.h>

@@ -1,3 +1,4 @@
+/* Implements cxx.h. */
 #include "tests/adapters/cxx.h"
 
 #include <typeinfo>

@@ -1,3 +1,4 @@
+/* Implements lljit.h. */
 #include "tests/adapters/lljit.h"
 
 #include <llvm-c/IRReader.h>

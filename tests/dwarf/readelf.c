@@ -1,3 +1,4 @@
+/* Implements readelf.h. */
 #include "tests/dwarf/readelf.h"
 
 #include "tests/dwarf/samples.h"

@@ -1,3 +1,4 @@
+/* Implements samples.h. */
 #include "tests/dwarf/samples.h"
 
 #include "tests/dwarf/rows_equal.h"

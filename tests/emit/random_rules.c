@@ -1,3 +1,4 @@
+/* Implements random_rules.h. */
 #include "tests/emit/random_rules.h"
 
 #include <string.h>

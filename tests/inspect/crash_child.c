@@ -1,3 +1,4 @@
+/* Implements crash_child.h. */
 #include "tests/inspect/crash_child.h"
 
 #include <pthread.h>

@@ -1,3 +1,4 @@
+/* Implements suspend_target.h. */
 #include "tests/inspect/suspend_target.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Implements churn.h. */
 #include "tests/jitinfo/churn.h"
 
 #include "base/compiler.h"

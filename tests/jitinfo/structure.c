@@ -1,3 +1,4 @@
+/* Implements structure.h. */
 #include "tests/jitinfo/structure.h"
 
 #include "jitinfo/table.h"

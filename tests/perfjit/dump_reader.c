@@ -1,3 +1,4 @@
+/* Implements dump_reader.h. */
 #include "tests/perfjit/dump_reader.h"
 
 #include "jitunwind/decode.h"

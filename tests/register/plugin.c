@@ -1,3 +1,4 @@
+/* Implements plugin.h. */
 #include "tests/register/plugin.h"
 
 #include "jitunwind/memory.h"

@@ -1,3 +1,4 @@
+/* Implements thrower.h. */
 #include "tests/register/thrower.h"
 
 #include <typeinfo>

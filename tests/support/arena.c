@@ -1,3 +1,4 @@
+/* Executable memory for the code that tests generate. */
 #include "tests/support/gen_cpu.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Implements shadow.h. */
 #include "tests/support/shadow.h"
 
 #include <signal.h>

@@ -1,3 +1,4 @@
+/* Implements signal_frames.h. */
 #include "tests/support/signal_frames.h"
 
 #include <dlfcn.h>

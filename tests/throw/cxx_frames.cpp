@@ -1,3 +1,4 @@
+/* Implements cxx_frames.h. */
 #include "tests/throw/cxx_frames.h"
 #include "tests/throw/events.h"
 

@@ -1,3 +1,4 @@
+/* Implements events.h. */
 #include "tests/throw/events.h"
 
 #include <stdarg.h>

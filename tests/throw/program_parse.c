@@ -1,3 +1,4 @@
+/* Parses the text of a test program. program.h has the syntax. */
 #include "tests/throw/program.h"
 
 #include <stdio.h>

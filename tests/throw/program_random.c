@@ -1,3 +1,4 @@
+/* Writes random test programs from a seed. program.h has the syntax. */
 #include "tests/throw/program.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Implements walks.h. */
 #include "tests/unwind/walks.h"
 
 #include <errno.h>

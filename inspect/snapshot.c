@@ -8,6 +8,7 @@
 
 #include "arch/host.h"
 #include "inspect/suspend.h"
+#include "jitinfo/lookup.h"
 #include "throw/call.h"
 
 typedef struct snapshot_builder {
@@ -102,10 +103,8 @@ static void end_unmanaged_chain(snapshot_builder *builder, const ju_frame *next)
 
 static void describe_function(const snapshot_builder *builder, ju_snapshot_frame *frame) {
     const ju_snapshot_options *options = &builder->options;
-    ju_code code;
-    ju_find_code(builder->walk.space, ju_walk_instruction(&builder->walk), &code);
-    ju_function function = code.function;
-    if (!function.id)
+    ju_function function;
+    if (!ju_find_function((uintptr_t)ju_walk_instruction(&builder->walk), &function))
         return;
     frame->user_data = function.user_data;
     frame->offset = function.offset;

@@ -25,6 +25,11 @@ grep -o '^[a-z][^ ]*' scripts/packages.txt | sort | uniq -d | sed 's/$/ is twice
     grep . && status=1
 [ $# -gt 0 ] || python3 -B scripts/check_circles.py "$build" || status=1
 python3 scripts/reference.py --check || status=1
+# SVE's types exist only when compiling for AArch64, which the build folder does not.
+sve=tests/unwind/sve_frames.c
+check "^$sve$" -I{} clang-tidy-19 --quiet {} -- -I. -ffreestanding -fno-caret-diagnostics \
+    --target=aarch64-linux-gnu -march=armv8.2-a+sve
+files=$(echo "$files" | grep -vx "$sve" || true)
 # Without carets, clang does not count aloud the warnings that it hides in system headers.
 check '\.(c|cpp)$' -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p "$build" \
     --extra-arg=-fno-caret-diagnostics

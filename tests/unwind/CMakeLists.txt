@@ -53,7 +53,9 @@ if(NOT JU_SANITIZE)
             "-fno-omit-frame-pointer;-fno-asynchronous-unwind-tables;-fno-unwind-tables")
         list(LENGTH workloads number)
         add_library(guess_workload${number} MODULE guess_workload.cpp)
-        target_compile_options(guess_workload${number} PRIVATE -fno-exceptions -g0 ${flags})
+        # The std::stable_sort of libstdc++ 12 calls a deprecated function, which clang reports.
+        target_compile_options(guess_workload${number} PRIVATE
+            -fno-exceptions -g0 -Wno-deprecated-declarations ${flags})
         list(APPEND workloads $<TARGET_FILE:guess_workload${number}>)
     endforeach()
     set(samples 10000)

@@ -1,4 +1,5 @@
-/* Thread aborts: the guard on a running finally, and the threshold for throwing again. */
+/* Thread aborts: delaying one until a running finally ends, and deciding whether to throw one again
+ * when a catch ends. */
 #include "arch/host.h"
 #include "throw/clauses.h"
 #include "throw/guard.h"
@@ -33,9 +34,9 @@ static bool has_guard_slot(const ju_walk *walk, const ju_clause *clause) {
     return (clause->flags & JU_CLAUSE_GUARDABLE) && ju_set_has(&walk->known, clause->slot_register);
 }
 
-/* A called funclet's slot is in its parent's frame, which is the next one of the same function.
- * Only there do sp, and registers that the funclet has reused, have the values that the slot counts
- * from. */
+/* A called funclet's slot is in its parent's frame, which is the next frame of the same function.
+ * The slot is relative to sp or to a register that the funclet may have reused, so its address can
+ * be computed only in that frame. */
 static running_finally outermost_finally(const ju_cursor *cursor) {
     running_finally found = {0};
     bool seeks_slot = false;

@@ -1,4 +1,5 @@
-/* Moving a pass along the stack, without stopping at frames that have nothing to do for it. */
+/* Moving one of an exception's two passes along the stack, without stopping at frames that have no
+ * handlers for it. */
 #ifndef JU_THROW_ADVANCE_H
 #define JU_THROW_ADVANCE_H
 
@@ -73,9 +74,9 @@ JU_INLINE bool ju_advance_fast(ju_walk *walk, unsigned stop, uintptr_t highest_c
     return has_arrived;
 }
 
-/* The walk has a frame's registers and has not arrived yet. It arrives at the first frame from
- * there whose rule has one of the `stop` flags, or earlier. Returns the flags of the frames passed,
- * which are added to `trace` unless that is NULL. */
+/* Starts from a walk that has a frame's registers but not yet its rule. It stops, with the rule
+ * found, at the first frame whose rule has one of the `stop` flags, or earlier. Returns the flags
+ * of the frames passed, which are added to `trace` unless that is NULL. */
 JU_INLINE unsigned ju_advance(ju_walk *walk, unsigned stop, ju_trace *trace) {
     unsigned passed = 0;
     if (JU_LIKELY(walk->pc_is_return && ju_set_includes(&walk->known, &JU_HOST_CPU.callee_saved) &&
@@ -88,8 +89,8 @@ JU_INLINE unsigned ju_advance(ju_walk *walk, unsigned stop, ju_trace *trace) {
     return passed;
 }
 
-/* Steps to the caller. After a fast step it sets `*must_advance`, and leaves the arrival to that.
- */
+/* Steps to the caller. After a fast step the caller's rule has not been found yet, so it sets
+ * `*must_advance` to say that ju_advance must be called next. */
 JU_INLINE ju_status ju_leave_frame(ju_walk *walk, bool *must_advance) {
     *must_advance = ju_leave_fast(walk);
     return JU_LIKELY(*must_advance) ? JU_OK : ju_step_slowly(walk);

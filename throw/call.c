@@ -26,7 +26,7 @@ JU_INLINE void copy_callee_saved(ju_registers *to, const ju_registers *from) {
 JU_INLINE uintptr_t call_from_frame(ju_walk *walk, ju_hidden_call *call, uintptr_t target,
                                     const uintptr_t arguments[3], bool drops) {
     ju_registers *frame = &call->frame.registers;
-    call->winner = JU_NO_CLAUSE;
+    call->chosen_clause = JU_NO_CLAUSE;
     call->frame.shadow = walk->shadow;
     /* Unless frames are dropped, this is a return address, even if the frame was interrupted. */
     frame->pc = ju_walk_instruction(walk) + !drops;
@@ -48,8 +48,8 @@ void ju_call_for_frame(ju_walk *walk, ju_dispatch *replaced, ju_clause_id next,
     call_from_frame(walk, &call, target, arguments, false);
 }
 
-/* This frame is dropped after AddressSanitizer has been told of the others, so it has no red zones.
- */
+/* This frame may be dropped after AddressSanitizer has already been told which frames to forget, so
+ * it must have no red zones. */
 JU_UNCHECKED_READS uintptr_t ju_unwind_by_system(ju_walk *walk, ju_clause_id next, uintptr_t target,
                                                  const uintptr_t arguments[3]) {
     ju_hidden_call call;
@@ -88,7 +88,7 @@ static JU_COLD void finish_named_frame(const ju_hidden_call *call, ju_dispatch d
     ju_walk_back_at(&walk, frame, frame->pc, frame->value[JU_HOST_SP], false);
     walk.shadow = call->frame.shadow;
     dispatch.target_cfa = (uintptr_t)walk.cfa;
-    dispatch.target_clause = dispatch.is_forced ? JU_NO_CLAUSE : call->winner;
+    dispatch.target_clause = dispatch.is_forced ? JU_NO_CLAUSE : call->chosen_clause;
     call->finisher(&dispatch, &walk, call->next);
 }
 

@@ -10,24 +10,26 @@ typedef _Unwind_Reason_Code ju_personality_routine(int version, _Unwind_Action a
                                                    struct _Unwind_Exception *native,
                                                    struct _Unwind_Context *context);
 
-/* Pass two in the walk's frame, from clause `from` on, for a system unwinder that has stopped. */
+/* Runs pass two in the walk's frame, from clause `from` on, for a system unwinder that has
+ * stopped. */
 typedef void ju_frame_finisher(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
 
-/* In pass two the frames in between are dead, so the call hides them: to every unwinder it is made
- * by the older frame itself. An exception that comes out of it goes on from there. */
+/* A call of a handler in pass two. The frames between the throw and the handler's frame are dead by
+ * then, so the call hides them: to every unwinder, the handler's frame appears to be the caller. An
+ * exception that comes out of the handler goes on from that frame. */
 typedef struct ju_hidden_call {
     ju_named_caller frame;
     ju_dispatch *replaced; /* what such an exception replaces, or NULL */
     ju_clause_id next;     /* the first of the frame's clauses that applies to it */
     /* A system unwinder would miscount a shadow stack, which still has the dead frames. So if this
-     * is set, that unwinder's phase two ends at the call and this function takes over. `winner` is
-     * then what phase one chose in the frame. */
+     * is set, that unwinder's phase two ends at the call and this function takes over.
+     * `chosen_clause` is then what phase one chose in the frame. */
     ju_frame_finisher *finisher;
-    ju_clause_id winner;
+    ju_clause_id chosen_clause;
 } ju_hidden_call;
 
-/* In pass one the frames in between are live. A filter is called through this, which returns 0 if
- * an exception comes out of it. */
+/* Calls a filter in pass one, when the newer frames are still live and so stay visible. It returns
+ * 0 if an exception comes out of the filter. */
 JU_HIDDEN ju_frame_call ju_call_catching;
 
 JU_ASM_TARGET ju_personality_routine ju_hidden_call_personality;
@@ -45,7 +47,7 @@ uintptr_t ju_unwind_by_system(ju_walk *walk, ju_clause_id next, uintptr_t target
 /* Has the dispatch's system unwinder go on with phase two, after the walk's frame. */
 _Noreturn void ju_resume_system_unwinder(const ju_dispatch *dispatch, ju_walk *walk);
 
-/* From the sp of a frame that has ju_hidden_call_personality. */
+/* Finds a hidden call from the sp of its stub's frame, which has ju_hidden_call_personality. */
 static inline ju_hidden_call *ju_hidden_call_at(uint64_t sp) {
     return *(ju_hidden_call **)ju_pointer(sp + JU_FRAME_CALL_SLOT);
 }

@@ -1,4 +1,5 @@
-/* Carriers come from a static array, so that a throw allocates only when that is used up. */
+/* Implements carrier.h. Carriers come from a static array, so that a throw allocates only when that
+ * is used up. */
 #include "throw/carrier.h"
 
 #include "base/memory.h"

@@ -35,8 +35,8 @@ static uintptr_t seal_of_pad(const ju_running_pad *pad, uintptr_t native) {
     return ~(uintptr_t)pad ^ native;
 }
 
-/* If a pad's end is not known, its slot may never have been used, and its register not be set up.
- */
+/* If a pad's end is not known, its slot may never have been written, and the register that locates
+ * it may not be set up. So the slot is read with checks, and trusted only if its seal matches. */
 static JU_UNCHECKED_READS bool pad_is_running(ju_walk *walk, const ju_running_pad *pad) {
     uint64_t seal;
     uint64_t native;

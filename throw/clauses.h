@@ -22,14 +22,15 @@ typedef struct __attribute__((may_alias)) ju_running_pad {
 
 _Static_assert(sizeof(ju_running_pad) <= sizeof(ju_pad_state), "a pad's slot holds its state");
 
-/* The record is JU_RECORD_DISPATCHED and has a frame at instruction `address`. */
+/* Starts a search of the clauses that apply at instruction `address`. The record must be
+ * JU_RECORD_DISPATCHED, and have a frame on the stack. */
 JU_INLINE void ju_search_clauses(ju_frame_clauses *clauses, const ju_record *record,
                                  uint64_t address, ju_clause_id from) {
     const ju_detail *detail = JU_LOAD(record->detail);
     ju_open_clauses(clauses, record, detail, detail, address, from);
 }
 
-/* The same for a walk's frame, which has been examined. */
+/* The same for a walk's frame, for which ju_examine_site has been called. */
 JU_INLINE void ju_clauses_of_frame(ju_frame_clauses *clauses, const ju_walk *walk,
                                    ju_clause_id from) {
     if (JU_UNLIKELY(!ju_site_of(walk)->clause_mask)) {

@@ -14,7 +14,7 @@ typedef struct ju_context {
     uintptr_t ip;
     uintptr_t cfa;
     bool ip_is_exact;
-    bool is_described; /* The next two are set. */
+    bool is_described; /* `code_start` and `lsda` are set. */
     uintptr_t code_start;
     uintptr_t lsda;
 } ju_context;
@@ -23,14 +23,14 @@ static inline uint64_t ju_context_tag(const void *context) {
     return (uintptr_t)context ^ UINT64_C(0xd1b54a32d192ed03);
 }
 
-/* NULL if it is another unwinder's. */
+/* Returns the context as ours, or NULL if it is another unwinder's. */
 JU_INLINE ju_context *ju_own_context(struct _Unwind_Context *context) {
     uint64_t tag;
     memcpy(&tag, context, sizeof tag);
     return JU_LIKELY(tag == ju_context_tag(context)) ? (ju_context *)context : NULL;
 }
 
-/* For the walk's frame. */
+/* Makes `context` describe the walk's frame. */
 JU_INLINE struct _Unwind_Context *ju_open_context(ju_context *context, ju_walk *walk) {
     context->tag = ju_context_tag(context);
     context->walk = walk;

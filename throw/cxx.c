@@ -48,7 +48,8 @@ ju_cxx_catches(const void *type, struct _Unwind_Exception *native, void **adjust
     return ((const cxx_type_info *)type)->functions->catches(type, thrown, adjusted, 1);
 }
 
-/* The object of ju_throw_wrapped. Its type is part of it, since that needs the runtime's vtable. */
+/* The object that ju_throw_wrapped throws. It contains its own std::type_info, which cannot be a
+ * constant because it needs the C++ runtime's vtable. */
 typedef struct wrapped_exception {
     cxx_type_info type;
     ju_exception exception;

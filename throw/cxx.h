@@ -40,7 +40,7 @@ static inline bool ju_is_thrown_by(const struct _Unwind_Exception *native, ju_ro
 /* Only Rust can end a panic: it aborts if anyone else does. */
 bool ju_is_rust_panic(const struct _Unwind_Exception *native);
 
-/* The exception is a C++ one for these three. */
+/* The next three functions need a C++ exception. */
 static inline ju_cxx_header *ju_cxx_header_of(struct _Unwind_Exception *native) {
     return ju_pointer((uintptr_t)native - offsetof(ju_cxx_header, unwind));
 }
@@ -51,13 +51,15 @@ void *ju_thrown_object(struct _Unwind_Exception *native);
  * __cxa_begin_catch must return. */
 bool ju_cxx_catches(const void *type, struct _Unwind_Exception *native, void **adjusted);
 
-/* As `runtime`, which may be NULL, sees it. */
+/* Describes a native exception as `runtime`, which may be NULL, sees it. */
 ju_exception ju_describe_native(struct _Unwind_Exception *native, const ju_runtime *runtime);
 
-/* Catches and destroys it. Returns what a catch of `runtime`, which may be NULL, receives. */
+/* Catches and destroys a native exception. Returns what a catch of `runtime`, which may be NULL,
+ * receives. */
 void *ju_finish_native(const ju_exception *exception, const ju_runtime *runtime);
 
-/* Throws a ju_throw's exception as a C++ one of a private type, which the two above see through. */
+/* Throws a ju_throw's exception as a C++ one of a private type. ju_describe_native and
+ * ju_finish_native unwrap it. */
 void ju_throw_wrapped(const ju_cxx_runtime *cxx, const ju_exception *exception);
 
 #endif

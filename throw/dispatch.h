@@ -24,7 +24,8 @@ typedef struct ju_raise_memo {
     ju_window window; /* of the stack, from where it was thrown */
 } ju_raise_memo;
 
-/* It holds no pointer into the stack, so pass two can store it and go on after a pad. */
+/* One exception in flight. It holds no pointer into the stack, so pass two can store it and go on
+ * after a landing pad. */
 typedef struct ju_dispatch {
     ju_exception exception; /* `native` is NULL for JU_DRIVER_THROW, and set for the others */
     uintptr_t target_cfa;   /* of the frame that catches; 0 if none does, or it is interpreted */

@@ -1,6 +1,6 @@
-/* A runtime is recognised by what its module exports. One that is linked into the program exports
- * nothing in a static link, and without PIE its functions' addresses are the program's PLT entries.
- * The weak references below cover both cases. */
+/* Implements languages.h. A runtime is recognised by what its module exports. One that is linked
+ * into the program exports nothing in a static link, and without PIE its functions' addresses are
+ * the program's PLT entries. The weak references below cover both cases. */
 #include "throw/languages.h"
 
 #include "elf/module.h"
@@ -71,9 +71,9 @@ static bool module_has_text(const ju_module *module, const char *text) {
     return false;
 }
 
-/* Rust's routine is usually linked statically. If the symbols are stripped, the sign of it is the
- * message with which Rust aborts on a foreign exception. Ours is built in two halves, since this
- * library may be part of the module that is searched. */
+/* Rust's personality routine is usually linked statically. If the symbols are stripped, it is
+ * recognised by the message with which Rust aborts on a foreign exception. Our copy of that message
+ * is built from two halves, since this library may be part of the module that is searched. */
 static bool looks_like_rust(uintptr_t personality, const ju_module *module) {
     char name[64];
     ju_symbol symbol;

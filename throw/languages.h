@@ -17,7 +17,8 @@ typedef enum ju_routine {
     JU_ROUTINE_FILTER_CALL
 } ju_routine;
 
-/* One of the first four. */
+/* Returns whose routine this is. It does not recognise our own, so the result is at most
+ * JU_ROUTINE_C. */
 ju_routine ju_identify_personality(uintptr_t personality);
 
 bool ju_is_rust_personality(uintptr_t personality);
@@ -53,7 +54,8 @@ typedef struct ju_cxx_catch_calls {
     void (*end)(void);
 } ju_cxx_catch_calls;
 
-/* Those of the runtime that has thrown an exception with this cleanup function. */
+/* Returns the catch functions of the runtime that has thrown an exception with this cleanup
+ * function. */
 ju_cxx_catch_calls ju_catch_calls_of(uintptr_t cleanup);
 
 #endif

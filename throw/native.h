@@ -1,4 +1,4 @@
-/* Frames that have another personality routine than ours, as the two passes meet them. */
+/* The two passes in frames whose personality routine is not ours. */
 #ifndef JU_THROW_NATIVE_H
 #define JU_THROW_NATIVE_H
 
@@ -6,7 +6,7 @@
 #include "throw/cxx.h"
 #include "throw/site.h"
 
-/* Beside the _Unwind_Reason_Codes: the real unwinder must deal with this. */
+/* A further _Unwind_Reason_Code, which says that the real unwinder must take over. */
 #define JU_PASS_ON ((_Unwind_Reason_Code)100)
 
 /* ---- native_exception.c: for an _Unwind_Exception. The results are a personality routine's. ----
@@ -23,7 +23,7 @@ JU_INLINE int ju_chosen_selector(struct _Unwind_Exception *native, const ju_site
                                                               : 0;
 }
 
-/* It enters the frame's pad if there is one to enter. */
+/* Runs phase two in the frame. It does not return if the frame has a landing pad to enter. */
 _Unwind_Reason_Code ju_unwind_native_frame(const ju_dispatch *dispatch, ju_walk *walk,
                                            bool is_handler);
 

@@ -26,6 +26,7 @@ ask_personality(struct _Unwind_Exception *native, ju_walk *walk, _Unwind_Action 
     ju_describe_context(&context, &handlers);
     ju_personality_routine *routine =
         (ju_personality_routine *)ju_live_pointer(handlers.personality);
+    /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): only frames with a routine get here. */
     _Unwind_Reason_Code code = routine(1, actions, native->exception_class, native, opened);
     if (code == _URC_INSTALL_CONTEXT && (actions & _UA_CLEANUP_PHASE)) {
         const uint64_t *values = walk->registers.value;
@@ -35,7 +36,8 @@ ask_personality(struct _Unwind_Exception *native, ju_walk *walk, _Unwind_Action 
     return code;
 }
 
-/* It leaves in the exception what the routine would, since the routine may be the one to finish. */
+/* On a match it stores in the exception what the personality routine would, since phase two may end
+ * up calling that routine. */
 static bool first_catch_takes(const ju_site *site, struct _Unwind_Exception *native) {
     const void *type = ju_pointer(ju_live_pointer(
         (ju_encoded_pointer){site->type, site->actions & JU_SITE_TYPE_IS_INDIRECT}));

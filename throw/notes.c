@@ -1,15 +1,16 @@
-/* A thread's notes on native exceptions. */
+/* Implements notes.h with thread-local storage. */
 #include "throw/notes.h"
 
 #include "throw/cxx.h"
 
-enum { REMEMBERED_WINNERS = 16 };
+enum { REMEMBERED_CLAUSES = 16 };
 
-/* A C++ exception has room for its winner. The others' are kept here, newest last. */
+/* A C++ exception has a field that can hold the clause chosen in phase one. For other exceptions
+ * that clause is kept here, newest last. */
 static _Thread_local struct {
-    ju_frame_note frames[REMEMBERED_WINNERS];
+    ju_frame_note frames[REMEMBERED_CLAUSES];
     unsigned count;
-} winners;
+} chosen_clauses;
 
 static _Thread_local struct {
     const void *exception;
@@ -17,25 +18,26 @@ static _Thread_local struct {
     uintptr_t below;
 } declined;
 
-void ju_remember_winner(const ju_frame_note *frame) {
+void ju_remember_chosen_clause(const ju_frame_note *frame) {
     if (ju_is_cxx(frame->native))
         ju_cxx_header_of(frame->native)->selector = (int)frame->clause;
     else
-        winners.frames[winners.count++ % REMEMBERED_WINNERS] = *frame;
+        chosen_clauses.frames[chosen_clauses.count++ % REMEMBERED_CLAUSES] = *frame;
 }
 
-/* It also forgets the newer ones, which were replaced before they were caught. */
-bool ju_recall_winner(const ju_frame_note *frame, ju_clause_id *winner) {
+/* Newer entries are dropped too, because their exceptions were replaced before they were caught. */
+bool ju_recall_chosen_clause(const ju_frame_note *frame, ju_clause_id *chosen_clause) {
     if (ju_is_cxx(frame->native)) {
-        *winner = (ju_clause_id)ju_cxx_header_of(frame->native)->selector;
+        *chosen_clause = (ju_clause_id)ju_cxx_header_of(frame->native)->selector;
         return true;
     }
-    for (unsigned age = 1; age <= REMEMBERED_WINNERS; age++) {
-        ju_frame_note *note = &winners.frames[(winners.count - age) % REMEMBERED_WINNERS];
+    for (unsigned age = 1; age <= REMEMBERED_CLAUSES; age++) {
+        ju_frame_note *note =
+            &chosen_clauses.frames[(chosen_clauses.count - age) % REMEMBERED_CLAUSES];
         if (ju_same_frame_and_exception(note, frame)) {
             note->native = NULL;
-            winners.count -= age;
-            *winner = note->clause;
+            chosen_clauses.count -= age;
+            *chosen_clause = note->clause;
             return true;
         }
     }

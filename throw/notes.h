@@ -19,8 +19,8 @@ static inline bool ju_same_frame_and_exception(const ju_frame_note *a, const ju_
 
 /* Keeps the clause that phase one has chosen for phase two. Recalling forgets it, and fails only if
  * too many exceptions that are not C++ ones have been pending at once. */
-void ju_remember_winner(const ju_frame_note *frame);
-bool ju_recall_winner(const ju_frame_note *frame, ju_clause_id *winner);
+void ju_remember_chosen_clause(const ju_frame_note *frame);
+bool ju_recall_chosen_clause(const ju_frame_note *frame, ju_clause_id *chosen_clause);
 
 /* The frames below `sp` have declined the exception, and some have run filters. Another unwinder is
  * about to search them again, for `native`, or for a C++ exception that holds `object`. */

@@ -18,7 +18,7 @@ typedef enum search_outcome {
     SEARCH_NEEDS_CXX,    /* Only a real C++ exception can tell whether this frame catches. */
     SEARCH_NEEDS_SYSTEM, /* Only the real unwinder can call this frame's personality routine. */
     SEARCH_REFUSED,      /* That routine has reported an error. */
-    SEARCH_ENDED         /* The walk has, and `status` says why. */
+    SEARCH_ENDED         /* The walk has ended, and `status` says why. */
 } search_outcome;
 
 typedef struct handler_search {
@@ -31,7 +31,8 @@ typedef struct handler_search {
     bool ran_filter;
 } handler_search;
 
-/* Returns whether the walk has yet to arrive at its frame. */
+/* Returns true if the walk has only its first frame's registers, and the rule is still to be
+ * found. */
 JU_INLINE bool start_at_origin(ju_walk *walk, const ju_origin *origin, bool is_native) {
     if (!is_native && JU_UNLIKELY(origin->walk)) {
         *walk = *origin->walk;
@@ -136,7 +137,7 @@ static search_outcome search_native_frame_for_throw(handler_search *search, ju_w
     return actions & JU_SITE_CATCHES_ALL ? SEARCH_CAUGHT : SEARCH_GOES_ON;
 }
 
-/* The frame has rules and marks. */
+/* Pass one in a frame that has rules and some JU_MARK_ flag. */
 JU_INLINE search_outcome search_frame(handler_search *search, ju_walk *walk, ju_clause_id from,
                                       bool is_native) {
     struct _Unwind_Exception *native = search->dispatch->exception.native;
@@ -209,7 +210,8 @@ static void unwind_interpreter_frame(const ju_dispatch *dispatch, const ju_walk 
                                 walk->interpreter.frame == dispatch->target_interpreter_frame);
 }
 
-/* The exception has come out of a filter, which so declines. */
+/* An exception has come out of a filter. That counts as the filter's declining, so its call returns
+ * 0. */
 static JU_COLD _Noreturn void return_from_filter(ju_dispatch *dispatch, ju_walk *walk) {
     if (dispatch->exception.native)
         dispatch->exception = ju_describe_native(dispatch->exception.native, NULL);
@@ -218,23 +220,27 @@ static JU_COLD _Noreturn void return_from_filter(ju_dispatch *dispatch, ju_walk 
     ju_enter_native_pad(walk, (uintptr_t)walk->registers.pc, NULL, 0);
 }
 
-/* A pad's _Unwind_Resume starts pass two afresh, so the winner is not in the dispatch. */
+/* Finds the catching clause again. The dispatch may not have it, because a landing pad's
+ * _Unwind_Resume starts pass two afresh. */
 static void aim_at_own_clauses(ju_dispatch *dispatch, ju_walk *walk, bool is_handler) {
     struct _Unwind_Exception *native = dispatch->exception.native;
     const ju_detail *detail = JU_LOAD(walk->code.record->detail);
     const ju_runtime *runtime = ju_runtime_of(detail);
-    /* Only a runtime that can unwrap it sees it otherwise than the frame before did. */
+    /* The previous frame's description of the exception still holds, unless a runtime's `unwrap` is
+     * involved. */
     if (!dispatch->exception.object || dispatch->exception.runtime || (runtime && runtime->unwrap))
         dispatch->exception = ju_describe_native(native, runtime);
     ju_forget_declined_frames();
     if (!is_handler || dispatch->target_cfa == walk->cfa)
         return;
     dispatch->target_cfa = (uintptr_t)walk->cfa;
-    if (!ju_recall_winner(&(ju_frame_note){native, native->private_2, 0}, &dispatch->target_clause))
+    if (!ju_recall_chosen_clause(&(ju_frame_note){native, native->private_2, 0},
+                                 &dispatch->target_clause))
         search_clauses(&(handler_search){.dispatch = dispatch}, walk, 0, false);
 }
 
-/* The frame has rules and marks. It sets `*from` for the next one. */
+/* Pass two in a frame that has rules and some JU_MARK_ flag. It may set `*from` to the first clause
+ * that applies in the next frame. */
 JU_INLINE _Unwind_Reason_Code unwind_frame(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id *from,
                                            ju_clause_id own_from, bool is_native) {
     struct _Unwind_Exception *native = dispatch->exception.native;
@@ -338,7 +344,8 @@ unwind_for_throw(ju_dispatch *dispatch, ju_walk *walk, bool must_advance, ju_cla
     __builtin_trap(); /* The frames that could be returned to are gone. */
 }
 
-/* It returns only if a shadow stack cannot be kept in step. Then pass two counts every frame. */
+/* It returns only if the shadow stack's level cannot be found. With a shadow stack, pass two counts
+ * every frame that it leaves. */
 JU_INLINE ju_status start_pass_two(ju_dispatch *dispatch, ju_walk *walk, const ju_origin *origin) {
     if (JU_LIKELY(!ju_host_shadow_pointer()))
         unwind_for_throw(dispatch, walk, start_at_origin(walk, origin, false), 0);
@@ -539,7 +546,7 @@ JU_HOT JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_raise(struct _Unwind_Exce
         return code == JU_PASS_ON ? code : _URC_FATAL_PHASE2_ERROR;
     }
     if (search.clause)
-        ju_remember_winner(&(ju_frame_note){native, native->private_2, search.clause->id});
+        ju_remember_chosen_clause(&(ju_frame_note){native, native->private_2, search.clause->id});
     dispatch.target_cfa = 0;
     *memo = (ju_raise_memo){native, walk.loaded_modules, walk.window};
     if (JU_LIKELY(is_plain_thread(walk.thread)))

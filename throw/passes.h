@@ -10,7 +10,7 @@ typedef struct ju_origin {
     const ju_walk *walk;
 } ju_origin;
 
-/* Both passes for a ju_throw. It returns as that does. */
+/* Runs both passes for a ju_throw, and returns only when ju_throw would. */
 ju_status ju_dispatch_from(const ju_origin *origin, const ju_runtime *runtime, void *object,
                            ju_trace *trace, uintptr_t floor);
 

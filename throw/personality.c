@@ -1,5 +1,6 @@
-/* The personality routine only searches. To run handlers it lands in the library, as if called by
- * the frame. Every register is then real, and the same code runs them as for ju_throw. */
+/* The personality routine of JIT functions. It only searches. To run handlers, it makes the
+ * unwinder land in this library, as if the frame had called it. Every register then has its real
+ * value, and the same code runs the handlers as for ju_throw. */
 #include "throw/personality.h"
 
 #include "jitinfo/lookup.h"
@@ -16,6 +17,7 @@ typedef struct personality_call {
     bool pc_is_exact;
 } personality_call;
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): each use adds one term to a sum. */
 #define COUNT_REGISTER(name, reg) +1
 
 /* Where our own walk had got to at the latest filter of a search, so that the next filter's walk
@@ -31,7 +33,7 @@ static _Thread_local struct personality_state {
     search_progress progress;
     /* For the landing that is about to happen. */
     ju_frame_note landing;
-    ju_clause_id landing_winner;
+    ju_clause_id landing_clause;
     uint8_t landing_unwinder;
     bool landing_is_forced;
 } thread_personality;
@@ -53,8 +55,8 @@ static void keep_progress(const personality_call *call, const ju_walk *walk) {
     JU_HOST_EACH_SAVED(KEEP_REGISTER)
 }
 
-/* libgcc identifies a frame by its callee's CFA, and others by its sp. After a signal it is
- * neither. */
+/* libgcc identifies a frame by its callee's CFA, and other unwinders by its sp. For a frame that a
+ * signal interrupted, it is neither. */
 static bool walk_reaches_frame(ju_walk *walk, const personality_call *call) {
     while (walk->registers.pc != call->pc ||
            !(ju_callee_cfa(walk) == call->frame.id || ju_walk_sp(walk) == call->frame.id ||
@@ -64,8 +66,9 @@ static bool walk_reaches_frame(ju_walk *walk, const personality_call *call) {
     return true;
 }
 
-/* An unwinder does not tell a frame's sp, which may have a rule of its own, nor any but its integer
- * registers, which come first. Those are found by a walk of our own. */
+/* An unwinder's context gives neither the frame's sp, which may have a rule of its own, nor any
+ * registers but the integer ones, which have the lowest numbers. A walk of our own finds the
+ * rest. */
 static void walk_to_frame(ju_walk *walk, const personality_call *call) {
     enum { INTEGER_REGISTERS = 32 };
     const search_progress *progress = &thread_personality.progress;
@@ -98,7 +101,7 @@ static JU_NOINLINE bool filter_accepts_in_context(const personality_call *call,
     return accepts;
 }
 
-static ju_clause_id find_winner(const personality_call *call, ju_frame_clauses clauses) {
+static ju_clause_id choose_clause(const personality_call *call, ju_frame_clauses clauses) {
     ju_exception exception = {.native = call->frame.native};
     bool cleans_up;
     if (!ju_may_catch_native(&exception, clauses.search.detail, call->frame.id))
@@ -146,25 +149,26 @@ _Unwind_Reason_Code ju_personality(int version, _Unwind_Action actions,
     ju_frame_clauses clauses;
     ju_search_clauses(&clauses, function.internal, address, call.frame.clause);
 
-    ju_frame_note winner = {native, call.frame.id - (is_exact != 0), JU_NO_CLAUSE};
+    ju_frame_note choice = {native, call.frame.id - (is_exact != 0), JU_NO_CLAUSE};
     if (actions & _UA_SEARCH_PHASE) {
-        winner.clause = find_winner(&call, clauses);
+        choice.clause = choose_clause(&call, clauses);
         if (hidden_call && hidden_call->finisher)
-            hidden_call->winner = winner.clause;
-        else if (winner.clause != JU_NO_CLAUSE)
-            ju_remember_winner(&winner);
-        return winner.clause == JU_NO_CLAUSE ? _URC_CONTINUE_UNWIND : _URC_HANDLER_FOUND;
+            hidden_call->chosen_clause = choice.clause;
+        else if (choice.clause != JU_NO_CLAUSE)
+            ju_remember_chosen_clause(&choice);
+        return choice.clause == JU_NO_CLAUSE ? _URC_CONTINUE_UNWIND : _URC_HANDLER_FOUND;
     }
     bool is_forced = actions & _UA_FORCE_UNWIND;
     ju_forget_declined_frames();
-    if ((actions & _UA_HANDLER_FRAME) && !is_forced && !ju_recall_winner(&winner, &winner.clause))
-        winner.clause = find_winner(&call, clauses);
-    if (winner.clause == JU_NO_CLAUSE && !has_work_in_phase_two(&clauses))
+    if ((actions & _UA_HANDLER_FRAME) && !is_forced &&
+        !ju_recall_chosen_clause(&choice, &choice.clause))
+        choice.clause = choose_clause(&call, clauses);
+    if (choice.clause == JU_NO_CLAUSE && !has_work_in_phase_two(&clauses))
         return _URC_CONTINUE_UNWIND;
     /* The landing will overwrite the newer frames, and with them their records' links. */
     ju_cut_transitions(ju_this_thread(), call.frame.id);
     state->landing = call.frame;
-    state->landing_winner = winner.clause;
+    state->landing_clause = choice.clause;
     state->landing_unwinder = (uint8_t)unwinder;
     state->landing_is_forced = is_forced;
     abi->set_register(context, JU_HOST_CPU.landing[0], (uintptr_t)native);
@@ -177,7 +181,7 @@ void ju_system_landed(struct _Unwind_Exception *native, const ju_registers *fram
     const struct personality_state *state = &thread_personality;
     ju_frame_note note = state->landing;
     ju_dispatch dispatch = {.exception.native = native,
-                            .target_clause = state->landing_winner,
+                            .target_clause = state->landing_clause,
                             .driver = JU_DRIVER_SYSTEM,
                             .unwinder = state->landing_unwinder,
                             .is_forced = state->landing_is_forced};

@@ -24,7 +24,7 @@ static uintptr_t *context_word(uintptr_t context, size_t offset) {
     return ju_pointer(context + offset);
 }
 
-/* The pc, sp and two landing registers. */
+/* Exchanges `words` with the context's pc, sp and two landing registers. */
 static void swap_context_words(uintptr_t context, uintptr_t words[4]) {
     const ju_cpu *cpu = &JU_HOST_CPU;
     size_t offsets[] = {cpu->context_pc, ju_context_offset(cpu, cpu->sp),
@@ -65,7 +65,7 @@ static uintptr_t distance_to_own_stack(const ucontext_t *context, uintptr_t sp, 
     return ju_readable_size(high + distance - room, room) == room ? distance : 0;
 }
 
-/* The copy's pointers to registers within the frame follow it. */
+/* The signal frame has pointers into itself, which are adjusted in the copy. */
 static JU_UNCHECKED_READS void copy_signal_frame(uintptr_t context, uintptr_t low, uintptr_t high,
                                                  uintptr_t distance) {
     for (uintptr_t at = low; at < high; at += sizeof(uintptr_t))
@@ -90,7 +90,8 @@ JU_UNCHECKED_READS void ju_throw_after_signal(const ju_runtime *runtime, void *o
     bool overflowed = flags & JU_THROW_STACK_OVERFLOW;
     uintptr_t distance = overflowed ? 0 : distance_to_own_stack(ucontext, sp, low, high);
 
-    /* The landing's return address is the bytes of a signal's return: a walk knows it by them. */
+    /* The landing's return address points to a copy of the signal-return instructions, by which a
+     * walk recognises a signal frame. */
     pending_throw pending = {runtime,
                              object,
                              trace,

@@ -1,4 +1,4 @@
-/* Working out a ju_site. */
+/* Implements site.h: reads a frame's clauses or LSDA, and caches the result with its rule. */
 #include "throw/site.h"
 
 #include "dwarf/borrowed.h"

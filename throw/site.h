@@ -6,7 +6,8 @@
 #include "throw/languages.h"
 #include "unwind/walk.h"
 
-/* In a rule's flags. A pass need not stop at a frame that has none of these. */
+/* Marks are flags of a cached rule that say what its frame does about exceptions. A pass need not
+ * stop at a frame that has none. */
 enum {
     JU_MARK_MAY_CATCH = JU_STEP_FIRST_MARK,
     JU_MARK_CLEANS_UP = JU_STEP_FIRST_MARK << 1,
@@ -28,7 +29,7 @@ enum {
     JU_SITE_COMPILED = 1 << 7
 };
 
-/* The annotation of a rule that has marks. */
+/* What is cached, in ju_full_rule.annotation, with a rule that has marks. */
 typedef struct __attribute__((may_alias)) ju_site {
     union {
         /* For JU_ROUTINE_CLAUSES: those that apply, if they are all in one group of the clause

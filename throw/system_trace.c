@@ -6,8 +6,9 @@
 #include "unwind/backtrace.h"
 #include "unwind/fast_step.h"
 
-/* A profiler passes the same few callbacks all the time, and finding a binding takes a search of
- * the relocations. So the good ones are remembered, by a hash with their module's identity. */
+/* A profiler passes the same few callbacks all the time, and finding which accessors one is bound
+ * to takes a search of the relocations. So those that use ours are remembered, by a hash that
+ * includes their module's identity. */
 static bool callback_reads_our_contexts(uintptr_t callback) {
     enum { REMEMBERED_CALLBACKS = 16 };
     static _Atomic uint64_t good_keys[REMEMBERED_CALLBACKS];

@@ -14,7 +14,7 @@ JU_API _Unwind_Reason_Code ju_accel_trace(_Unwind_Trace_Fn visit, void *argument
                                           const ju_registers *caller, ju_second_opinion *real_knows,
                                           size_t *visited);
 
-/* ju_backtrace_by_rules. */
+/* Exports ju_backtrace_by_rules, of unwind/backtrace.h, to the accelerator. */
 JU_API size_t ju_accel_backtrace(void **pcs, size_t max, const ju_registers *caller,
                                  ju_status *reason);
 

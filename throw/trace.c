@@ -9,7 +9,7 @@ ju_status ju_symbolize_trace_frame(const ju_trace_frame *frame, ju_symbol *symbo
                                     symbol, name, size);
     if (status == JU_ERR_ARGUMENT || symbol->function == frame->function)
         return status;
-    /* The code has moved or gone, and what is there now is another's. */
+    /* The code has moved or gone, and its old address may now hold another function. */
     ju_function function;
     *symbol = (ju_symbol){.function = frame->function};
     *name = '\0';

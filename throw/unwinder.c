@@ -82,7 +82,9 @@ void ju_list_unwinder(const ju_unwinder_abi *abi) {
 void ju_unlist_unwinder(const ju_unwinder_abi *abi) {
     for (unsigned number = 0; number < JU_LOAD(listed_unwinder_end); number++) {
         struct listed_unwinder *entry = &listed_unwinders[number];
-        if (entry->users && entry->abi.get_cfa == abi->get_cfa && !--entry->users)
+        if (!entry->users || entry->abi.get_cfa != abi->get_cfa)
+            continue;
+        if (!--entry->users)
             JU_STORE(entry->size, 0);
     }
 }

@@ -24,9 +24,9 @@ typedef struct ju_unwinder_abi {
 /* The default is the unwinder that ordinary code in this process is bound to. */
 enum { JU_MAX_UNWINDERS = 63, JU_DEFAULT_UNWINDER = JU_MAX_UNWINDERS };
 
-/* These three need the lock. An unwinder is known by the module that holds its accessors, and calls
- * of the first two are counted. The default is needed only if the library was not bound to an
- * unwinder when it was loaded. */
+/* The next three functions need the library's lock. An unwinder is identified by the module that
+ * holds its accessors, and stays listed until it has been unlisted as often as listed. A default
+ * need be set only if the library was not bound to an unwinder when it was loaded. */
 void ju_list_unwinder(const ju_unwinder_abi *abi);
 void ju_unlist_unwinder(const ju_unwinder_abi *abi);
 void ju_offer_default_unwinder(const ju_unwinder_abi *abi);

@@ -9,7 +9,8 @@ typedef struct pc_list {
     size_t room;
 } pc_list;
 
-/* Steps and stores for as long as it can. Returns whether `*start` is then the outermost frame. */
+/* Takes fast steps and stores their pcs for as long as it can. Returns whether `*start` is then the
+ * outermost frame. */
 static JU_UNCHECKED_READS bool take_fast_steps(ju_fast_frame *start, pc_list *list,
                                                ju_loaded_modules *loaded) {
     const ju_rule_cache *cache = &ju_local_cache;
@@ -51,7 +52,8 @@ static void move_walk_to(ju_walk *walk, ju_fast_frame frame) {
 static ju_status collect_callers(ju_walk *walk, pc_list *list, bool skips_registers) {
     walk->runtime = NULL;
     while (list->room) {
-        /* A transition record must not jump over frames that a second try can walk. */
+        /* Give up before the walk jumps to a transition record, because a second walk that follows
+         * every register may get through the frames in between. */
         if (skips_registers && walk->status == JU_ERR_NO_VALUE)
             return JU_ERR_NO_VALUE;
         while (walk->showing != JU_SHOWING_REAL)
@@ -79,7 +81,8 @@ static void start_at_caller(ju_walk *walk, const ju_registers *caller, bool by_r
     walk->guessing = by_rules_alone ? 0 : JU_MAY_GUESS;
 }
 
-/* `whole` is the list as it was at the caller's frame, and `list` as it is at `frame`. */
+/* Goes on from `frame`, where the fast steps stopped and left `list`. If a rule needs a register
+ * that they did not follow, it starts again from the caller's frame, where the list was `whole`. */
 static JU_NOINLINE ju_status finish_backtrace(const ju_registers *caller, bool by_rules_alone,
                                               ju_fast_frame frame, pc_list whole, pc_list *list) {
     ju_walk walk;

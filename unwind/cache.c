@@ -13,7 +13,8 @@ ju_rule_cache ju_local_cache =
 
 const ju_record ju_no_record = {0};
 
-/* Adding 0 is a write that cannot disturb a walk that came first. */
+/* Adding 0 faults a page in for writing, and cannot disturb a walk that is already using the
+ * cache. */
 void ju_prepare_local_cache(void) {
     atomic_fetch_add(&local_entries[0].hint_changes, 0);
     for (size_t at = 0; at < JU_FIRST_CACHE_SIZE * sizeof *local_extensions; at += JU_PROBE_PAGE)
@@ -34,8 +35,9 @@ bool ju_confirm_module(ju_loaded_modules *loaded, uint64_t address, uint64_t ide
     return true;
 }
 
-/* The entry may be changing, but its pointer is always that of some record. One from an earlier
- * epoch may point into released memory, hence the acquire, which pairs with ju_cache_put. */
+/* Returns whether the entry holds a valid rule for another key. It may be changing, but its record
+ * pointer always points to some record. An entry from an earlier epoch may point into released
+ * memory, hence the acquire, which pairs with ju_cache_put. */
 static JU_UNCHECKED_READS bool is_taken(const ju_cache_entry *entry, uint64_t key, uint32_t epoch) {
     if (JU_LOAD(entry->key) == key || JU_ACQUIRE(entry->epoch) != epoch)
         return false;

@@ -1,6 +1,7 @@
 /* The fast step, which backtraces, cursors and exceptions all share. It applies a cached rule to a
- * frame of this process whose saved registers lie in the window. It gives up on anything else and
- * leaves that to the general step. Every caller of these functions is JU_UNCHECKED_READS. */
+ * frame of this process whose saved registers lie in the window, the part of the stack that is
+ * known to be readable. It leaves anything else to the general step. Every caller of these
+ * functions is JU_UNCHECKED_READS. */
 #ifndef JU_UNWIND_FAST_STEP_H
 #define JU_UNWIND_FAST_STEP_H
 
@@ -21,7 +22,7 @@ JU_INLINE ju_fast_frame ju_fast_frame_of(const ju_walk *walk) {
                            (uintptr_t)walk->registers.value[JU_HOST_FP], walk->window};
 }
 
-/* The rule is not JU_STEP_NEEDS_WALK. */
+/* Returns the frame's CFA. The rule must not have JU_STEP_NEEDS_WALK. */
 JU_INLINE uintptr_t ju_fast_cfa(const ju_fast_frame *frame, const ju_step_rule *rule) {
     return (rule->cfa_register == JU_HOST_SP ? frame->sp : frame->fp) + (uintptr_t)rule->cfa_offset;
 }
@@ -59,7 +60,8 @@ JU_INLINE bool ju_fast_step(ju_fast_frame *frame, const ju_step_rule *rule, uint
     return true;
 }
 
-/* Takes a fast step from the walk's frame, after which the walk has yet to arrive at the caller. */
+/* Takes a fast step from the walk's frame. The caller's rule and CFA are left for ju_arrive to
+ * find. */
 JU_INLINE bool ju_leave_fast(ju_walk *walk) {
     enum { NOT_FAST = JU_STEP_OUTERMOST | JU_STEP_GENERAL | JU_STEP_SIGNAL };
     const ju_step_rule *rule = &walk->code.rule;
@@ -84,7 +86,7 @@ JU_INLINE bool ju_leave_fast(ju_walk *walk) {
     return true;
 }
 
-/* ju_arrive. `local` is a constant that says the walk is of this process. */
+/* The inline form of ju_arrive. `local` is a constant that says the walk is of this process. */
 JU_INLINE void ju_arrive_inline(ju_walk *walk, bool local) {
     ju_rule_cache *cache = local ? &ju_local_cache : walk->space->cache;
     const ju_step_rule *rule = &walk->code.rule;
@@ -105,7 +107,7 @@ JU_INLINE void ju_arrive_inline(ju_walk *walk, bool local) {
             (local ? UINTPTR_MAX : ju_word_mask(walk->cpu));
 }
 
-/* ju_begin_walk. */
+/* The inline form of ju_begin_walk. */
 JU_INLINE void ju_begin_inline(ju_walk *walk, bool local) {
     walk->showing = JU_SHOWING_REAL;
     ju_arrive_inline(walk, local);
@@ -137,7 +139,7 @@ JU_INLINE void ju_give_call(ju_walk *walk, const ju_registers *caller, uint64_t 
     walk->window = ju_own_stack_window();
 }
 
-/* ju_walk_back_at. */
+/* The inline form of ju_walk_back_at. */
 JU_INLINE void ju_arrive_back_at(ju_walk *walk, const ju_registers *caller, uint64_t pc,
                                  uint64_t sp, bool shows_transitions) {
     ju_give_call(walk, caller, pc, sp);
@@ -148,7 +150,8 @@ JU_INLINE void ju_arrive_back_at(ju_walk *walk, const ju_registers *caller, uint
         ju_show_next(walk);
 }
 
-/* The whole of any step that ju_leave_fast gives up on, including the arrival. It is in step.c. */
+/* Takes any step that ju_leave_fast gives up on, and finds the caller's rule and CFA. It is in
+ * step.c. */
 ju_status ju_step_slowly(ju_walk *walk);
 
 #endif

@@ -16,7 +16,8 @@ uint64_t ju_strip_signature(const ju_walk *walk, uint64_t pc) {
     return walk->space->code_mask ? pc & walk->space->code_mask : ju_host_strip(pc);
 }
 
-/* For a step that may not climb a real stack: JU_ERR_NO_PROGRESS after too many, or in a cycle. */
+/* Counts a step that may not be moving up a real stack. It returns JU_ERR_NO_PROGRESS after too
+ * many of them, or in a cycle. */
 static ju_status count_odd_step(ju_walk *walk, uint64_t pc, uint64_t sp) {
     enum { MOST_BACKWARD_STEPS = 4096 };
     return walk->backward_steps.count == MOST_BACKWARD_STEPS ||
@@ -25,8 +26,8 @@ static ju_status count_odd_step(ju_walk *walk, uint64_t pc, uint64_t sp) {
                : JU_OK;
 }
 
-/* Frames mostly ascend, which ends by itself. Steps that do not, to another stack or out of a leaf,
- * are watched for a cycle and counted. */
+/* Steps to a higher sp cannot go on for ever. Other steps, to another stack or out of a leaf, are
+ * counted and checked for a cycle. */
 ju_status ju_check_caller(ju_walk *walk, uint64_t pc, uint64_t sp, bool is_return) {
     if (!pc && is_return)
         return JU_END;
@@ -36,8 +37,9 @@ ju_status ju_check_caller(ju_walk *walk, uint64_t pc, uint64_t sp, bool is_retur
     return stuck ? JU_ERR_NO_PROGRESS : count_odd_step(walk, pc, sp);
 }
 
-/* A register as a rule sees it. An old value of the link register would only lead back to the same
- * frame. Nobody saves the vector length, which threads seldom change, so ours stands in for it. */
+/* Reads a register for a rule, falling back on its value in a newer frame. The link register is an
+ * exception, since its old value would only lead back to the same frame. Nobody saves the vector
+ * length, which threads seldom change, so ours stands in for it. */
 static ju_status read_walk_register(void *context, ju_reg reg, uint64_t *value) {
     const ju_walk *walk = context;
     const ju_cpu *cpu = walk->cpu;
@@ -195,7 +197,8 @@ static ju_status recover_caller(ju_walk *walk, const ju_fde *fde, const ju_row *
     return recover_register(walk, fde, row, fde->cie.return_column, caller);
 }
 
-/* Of `fde`, a cached rule needs only the return column. */
+/* Expands the cached rule into a row if it can, and otherwise decodes the row. In the first case,
+ * only the return column of `code->fde` is set. */
 static ju_status find_row_of_frame(const ju_walk *walk, ju_code *code, ju_row *row) {
     const ju_step_rule *rule = &walk->code.rule;
     if (rule->flags & JU_STEP_GENERAL)
@@ -217,8 +220,8 @@ static JU_NOINLINE ju_status step_by_row(ju_walk *walk) {
     uint64_t pc = ju_strip_signature(walk, caller.value[column]);
     uint64_t sp = caller.value[walk->cpu->sp];
     bool is_return = !(walk->code.rule.flags & JU_STEP_SIGNAL);
-    /* Rules that do not read the stack could climb for ever. An interrupted sp may be in a guard,
-     * so there the step is only counted. */
+    /* Rules that do not read the stack could move up for ever, so the new sp must be readable. An
+     * interrupted sp may be in a guard page, so there the step is only counted. */
     uint64_t unused;
     if (pc && sp > ju_walk_sp(walk) && (walk->code.rule.flags & JU_STEP_GENERAL))
         status = is_return ? ju_walk_read(walk, sp - 1, 1, &unused) : count_odd_step(walk, pc, sp);

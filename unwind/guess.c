@@ -1,4 +1,6 @@
-/* A stack is full of stale return addresses, so one that merely looks right is not believed. The
+/* Implements guess.h.
+ *
+ * A stack is full of stale return addresses, so one that merely looks right is not believed. The
  * candidates come in order of their evidence:
  *
  * 1. For an interrupted frame, the link register or a word near sp, if the code shows that the
@@ -25,8 +27,9 @@ typedef struct candidate {
 enum {
     FRAMES_TO_CONFIRM = 2,
     FRAMES_TO_REACH_END = 256,
-    LONGEST_FUNCTION = 1 << 14, /* as far as a call's target can vouch for a pc */
-    DEEPEST_PROLOGUE = 24       /* in words */
+    /* A pc further than this from a call's target is taken to be in another function. */
+    LONGEST_FUNCTION = 1 << 14,
+    DEEPEST_PROLOGUE = 24 /* in words */
 };
 
 static atomic_uint guessed_pcs[1 << 12];
@@ -111,8 +114,9 @@ static void move_to_candidate(ju_walk *walk, const candidate *caller) {
     walk->pc_is_return = true;
 }
 
-/* On AArch64 a frame's link may be anywhere in it, so the link gives only a bound for the caller's
- * sp. The caller's rule says where its own link is, and that gives the sp. */
+/* On AArch64 the frame record, which fp points to, may be anywhere in its frame, so it gives only a
+ * bound for the caller's sp. The caller's rule says where its own frame record is, and that gives
+ * the sp. */
 static void infer_sp_from_fp(ju_walk *trial, candidate *caller) {
     const ju_step_rule *rule = &trial->code.rule;
     if (caller->sp_is_exact || !caller->knows_fp || trial->status ||
@@ -181,7 +185,7 @@ static bool read_at_depth(ju_walk *walk, ju_frame_depth depth, candidate *caller
            (depth.fp_at == depth.return_at || read_word(walk, sp + depth.fp_at, &caller->fp));
 }
 
-/* The frame as a call leaves it. */
+/* Finds the caller on the assumption that the function has only just been entered. */
 static bool read_fresh_call(ju_walk *walk, candidate *caller) {
     if (walk->cpu->call_pushes_return_address)
         return read_at_depth(walk, (ju_frame_depth){0}, caller);

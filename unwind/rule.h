@@ -36,7 +36,7 @@ typedef struct ju_step_rule {
 
 /* What a walk needs besides, if it follows every register. */
 typedef struct ju_full_rule {
-    uint64_t annotation[4]; /* the caller's of ju_annotate_rule */
+    uint64_t annotation[4]; /* the data that ju_annotate_rule was given */
     /* The offsets of the saves, and of the return address, lie between these two. */
     int32_t lowest_save;
     int32_t highest_save;
@@ -62,7 +62,8 @@ JU_INLINE int32_t ju_save_offset(int32_t save) {
 void ju_reduce_row(const ju_cpu *cpu, const ju_fde *fde, const ju_row *row, ju_step_rule *rule,
                    ju_full_rule *full);
 
-/* The reverse, for the registers' rules alone. The rule is not JU_STEP_GENERAL. */
+/* Turns a rule back into a row, of which only the registers' rules are set. The rule must not have
+ * JU_STEP_GENERAL. */
 void ju_expand_rule(const ju_cpu *cpu, const ju_step_rule *rule, const ju_full_rule *full,
                     ju_row *row);
 

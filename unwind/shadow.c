@@ -54,7 +54,8 @@ JU_UNCHECKED_READS ju_status ju_step_with_shadow(ju_walk *walk) {
         return match_shadow_level(walk, walk->shadow);
     if ((flags & JU_STEP_GENERAL) && was_named_caller(walk, sp))
         walk->shadow = ((const ju_named_caller *)ju_pointer(walk->pc_location))->shadow;
-    /* The signal of ju_throw_after_signal has returned already, and taken its token. */
+    /* The signal of ju_throw_after_signal has returned already, which popped the kernel's entry for
+     * it. */
     else if (!(flags & JU_STEP_SIGRETURN) || ju_is_signal_token(walk->shadow))
         walk->shadow += sizeof walk->shadow;
     return JU_OK;

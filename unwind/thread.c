@@ -13,7 +13,7 @@
 ju_thread_state *ju_all_threads;
 atomic_uint ju_thread_key;
 
-/* The thread's own, which a fibre may have displaced as the current one when the thread exits. */
+/* Holds the thread's own state, which is needed at its exit even if a fibre's is current then. */
 static pthread_key_t own_thread_key;
 
 static int32_t kernel_thread_id(void) {
@@ -125,7 +125,7 @@ void ju_detach_thread(ju_thread *thread) {
 
 ju_thread *ju_switch_thread(ju_thread *thread) {
     ju_thread_state *old = ju_this_thread();
-    /* Handing the id on spares a switch of fibres a system call. */
+    /* Reusing the old state's thread id saves a system call at each switch of fibres. */
     int32_t id = old ? JU_LOAD(old->running_on) : thread ? kernel_thread_id() : 0;
     if (old)
         JU_STORE(old->running_on, 0);

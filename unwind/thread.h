@@ -48,8 +48,8 @@ typedef struct ju_thread_state {
 
 extern JU_HIDDEN ju_thread_state *ju_all_threads;
 
-/* The key plus one, or 0 until a thread is attached. Unlike thread-local storage in a library that
- * was loaded with dlopen, reading a key never allocates. */
+/* The pthread key of the current state, plus one, or 0 until a thread is attached. Unlike
+ * thread-local storage in a library that was loaded with dlopen, reading a key never allocates. */
 extern JU_HIDDEN atomic_uint ju_thread_key;
 
 static inline ju_thread_state *ju_this_thread(void) {
@@ -57,7 +57,7 @@ static inline ju_thread_state *ju_this_thread(void) {
     return key ? pthread_getspecific((pthread_key_t)(key - 1)) : NULL;
 }
 
-/* Of a record of this process. */
+/* ju_transition_position for a record of this process. */
 uint64_t ju_position_of_transition(const ju_thread_state *thread, const ju_transition *record);
 
 /* Pops the running thread's records that are newer than stack address `limit`. */

@@ -166,7 +166,7 @@ static inline ju_frame_kind ju_walk_kind(const ju_walk *walk) {
 
 /* ---- memory.c: reads that cannot fault. ---- */
 
-/* For anything but the stack. */
+/* Reads memory other than the stack, and leaves the window alone. */
 static inline ju_status ju_walk_peek(const ju_walk *walk, uint64_t address, void *buffer,
                                      size_t size) {
     return walk->space->read(walk->space, address, buffer, size);
@@ -204,7 +204,7 @@ ju_status ju_find_row(const ju_walk *walk, ju_code *code, ju_row *row);
 /* Sets `walk->code` and `walk->full` after a miss in the cache. */
 ju_status ju_locate_rule(ju_walk *walk);
 
-/* The real frame's, whose rule has been found. */
+/* Finds the personality routine and LSDA of the real frame, whose rule has been found. */
 ju_status ju_find_handler_data(ju_walk *walk, ju_handler_data *handlers);
 
 /* Caches `marks` and `walk->full.annotation` with the frame's rule. */
@@ -232,25 +232,26 @@ uint64_t ju_strip_signature(const ju_walk *walk, uint64_t pc);
 /* On arriving at a real frame: shows the first record that it holds, and passes stale ones. */
 void ju_meet_transitions(ju_walk *walk);
 
-/* From a marker or interpreter frame to whatever is next. */
+/* Moves from a marker or interpreter frame to the next marker, interpreter frame or real frame. */
 void ju_show_next(ju_walk *walk);
 
 /* Moves the registers from a frame without rules to the next record that has a pc, and gives that
  * record's position. 0 if there is none. */
 uint64_t ju_jump_to_transition(ju_walk *walk);
 
-/* In place of ju_meet_transitions after that, from a frame whose sp was `lost_at`. */
+/* Replaces ju_meet_transitions after ju_jump_to_transition. `lost_at` is the sp of the frame that
+ * had no rules. */
 void ju_meet_jumped_transitions(ju_walk *walk, uint64_t lost_at, uint64_t position);
 
 /* ---- step.c ---- */
 
-/* Finds the rule and CFA of the frame that the registers are of. */
+/* Finds the rule and CFA of the frame whose registers the walk now holds. */
 void ju_arrive(ju_walk *walk);
 
 /* The same, and then shows any markers that come before the frame. */
 void ju_begin_walk(ju_walk *walk);
 
-/* ju_step. */
+/* Implements ju_step. */
 ju_status ju_walk_step(ju_walk *walk);
 
 /* ---- start.c: prepare a walk, give it a thread and registers, and then begin it. ---- */
@@ -259,8 +260,8 @@ ju_status ju_walk_step(ju_walk *walk);
 void ju_give_registers(ju_walk *walk, const ju_registers *registers, ju_register_set known,
                        bool pc_is_return);
 
-/* A whole start on this thread, from what a JU_CAPTURING_ENTRY stored or from a signal's context.
- */
+/* These do all three for this thread, from the registers that a JU_CAPTURING_ENTRY stored or from a
+ * signal's context. */
 void ju_walk_from_caller(ju_walk *walk, const ju_registers *caller);
 void ju_walk_from_context(ju_walk *walk, const void *ucontext);
 

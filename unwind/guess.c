@@ -252,6 +252,7 @@ static bool guess_by_code(ju_walk *walk, candidate *caller, const candidate *by_
 static bool read_chain_link(ju_walk *walk, candidate *caller) {
     const ju_cpu *cpu = walk->cpu;
     uint64_t link = 0;
+    *caller = (candidate){0};
     if (cpu->frame_link.is_back_chain ? !read_word(walk, ju_walk_sp(walk), &link)
                                       : ju_walk_register(walk, cpu->fp, &link) != JU_OK)
         return false;
@@ -296,18 +297,58 @@ static bool guess_by_outcome(ju_walk *walk, candidate *caller) {
     return !entry || !has_rules_at(walk, entry);
 }
 
-JU_NOINLINE bool ju_guess_caller(ju_walk *walk) {
+/* Whether the caller's rules find its frame where the back chain says that it is. */
+static JU_NOINLINE bool agrees_with_back_chain(const ju_walk *walk, const candidate *caller) {
+    uint64_t link;
+    ju_walk trial = *walk;
+    move_to_candidate(&trial, caller);
+    arrive_for_guess(&trial);
+    return !trial.status && read_word(&trial, caller->sp, &link) && link == trial.cfa;
+}
+
+/* With a back chain, a function stores its return address in its caller's frame, and only if it
+ * makes calls. Until then that slot holds an earlier callee's, and the function may or may not have
+ * a frame. The next link is sound in any case, so where there is doubt a frame is skipped. */
+static JU_NOINLINE bool guess_by_back_chain(ju_walk *walk, candidate *caller) {
     candidate by_chain;
-    candidate caller;
-    bool is_interrupted = !walk->pc_is_return;
-    bool has_chain = guess_by_chain(walk, &by_chain);
-    if (!is_interrupted || !guess_by_code(walk, &caller, has_chain ? &by_chain : NULL)) {
-        if (has_chain)
-            caller = by_chain;
-        else if (!is_interrupted || !guess_by_outcome(walk, &caller))
-            return false;
+    bool has_chain = read_chain_link(walk, &by_chain);
+    uint64_t link = by_chain.sp;
+    if (guess_by_code(walk, caller, NULL)) {
+        if (agrees_with_back_chain(walk, caller))
+            return true;
+        caller->sp = caller->fp = link;
+        if (link && holds_up(walk, caller, NOTHING_MORE) &&
+            (!caller->has_rules || agrees_with_back_chain(walk, caller)))
+            return true;
     }
-    if (ju_check_caller(walk, caller.pc, caller.sp, true))
+    uint64_t link_register = 0;
+    ju_walk_register(walk, walk->cpu->return_column, &link_register);
+    *caller = by_chain;
+    if (has_chain && by_chain.pc == link_register)
+        return true;
+    if (!link || !is_up_the_same_stack(walk, link))
+        return false;
+    ju_walk trial = *walk;
+    move_to_candidate(&trial, &by_chain);
+    return read_chain_link(&trial, caller);
+}
+
+static bool find_caller(ju_walk *walk, candidate *caller) {
+    if (walk->pc_is_return)
+        return guess_by_chain(walk, caller);
+    if (walk->cpu->frame_link.is_back_chain)
+        return guess_by_back_chain(walk, caller);
+    candidate by_chain;
+    bool has_chain = guess_by_chain(walk, &by_chain);
+    if (guess_by_code(walk, caller, has_chain ? &by_chain : NULL))
+        return true;
+    *caller = by_chain;
+    return has_chain || guess_by_outcome(walk, caller);
+}
+
+JU_NOINLINE bool ju_guess_caller(ju_walk *walk) {
+    candidate caller;
+    if (!find_caller(walk, &caller) || ju_check_caller(walk, caller.pc, caller.sp, true))
         return false;
     move_to_candidate(walk, &caller);
     walk->guessing |= JU_HAS_GUESSED;

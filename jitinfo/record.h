@@ -68,8 +68,9 @@ typedef struct ju_record_store {
     uint32_t in_use;
     uint64_t serial;
     /* For each chunk, its address less the size of all the records before it. Adding the size of
-     * `index` records then gives the address of that record. */
-    uintptr_t origins[JU_MAX_FUNCTIONS / JU_CHUNK_RECORDS];
+     * `index` records then gives the address of that record. Every lookup reads this, so it shares
+     * no cache line with the fields that every registration writes. */
+    alignas(64) uintptr_t origins[JU_MAX_FUNCTIONS / JU_CHUNK_RECORDS];
 } ju_record_store;
 
 extern JU_HIDDEN ju_record_store ju_records;

@@ -63,11 +63,23 @@ JU_INLINE const ju_record *first_in_bucket(const range_search *search, const ju_
     return first;
 }
 
+/* Moves `low` on to the first cell that holds something, or to the last cell of the range. */
+JU_INLINE uintptr_t skip_empty_cells(const atomic_uintptr_t *slots, unsigned shift, uintptr_t mask,
+                                     uintptr_t low, uintptr_t high) {
+    const atomic_uintptr_t *first = &slots[(low >> shift) & mask];
+    uintptr_t most = (high >> shift) - (low >> shift);
+    uintptr_t skipped = 0;
+    while (skipped < most && !JU_LOAD(first[skipped]))
+        skipped++;
+    return skipped ? ((low >> shift) + skipped) << shift : low;
+}
+
 /* `slots` are cells of 2^shift bytes, indexed under `mask`. */
 static const ju_record *first_in_cells(range_search *search, const atomic_uintptr_t *slots,
                                        unsigned shift, uintptr_t mask, uintptr_t low,
                                        uintptr_t high) {
     for (;;) {
+        low = skip_empty_cells(slots, shift, mask, low, high);
         uintptr_t cell_last = low | (((uintptr_t)1 << shift) - 1);
         uintptr_t last = cell_last < high ? cell_last : high;
         uintptr_t slot = JU_ACQUIRE(slots[(low >> shift) & mask]);

@@ -196,13 +196,28 @@ JU_INLINE bool place_in_cell(atomic_uintptr_t *slot, unsigned shift, uint32_t in
     return false;
 }
 
+/* Changes slots from `from` to `to`, up to `count` of them and until one holds something else, and
+ * returns how many. Nearly all the cells of a large function are done here. */
+JU_INLINE uint32_t change_run(atomic_uintptr_t *slots, uintptr_t count, uintptr_t from,
+                              uintptr_t to) {
+    uint32_t done = 0;
+    for (; done < count && JU_LOAD(slots[done]) == from; done++)
+        JU_RELEASE(slots[done], to);
+    return done;
+}
+
 /* `slots` are cells of 2^shift bytes, indexed under `mask`. Returns how many were empty. */
 JU_INLINE uint32_t place_in_cells(atomic_uintptr_t *slots, unsigned shift, uintptr_t mask,
                                   uint32_t index, record_part part) {
     uint32_t filled = 0;
-    for (uintptr_t cell = part.low >> shift; cell <= part.high >> shift; cell++)
+    for (uintptr_t cell = part.low >> shift; cell <= part.high >> shift; cell++) {
+        uint32_t run =
+            change_run(&slots[cell & mask], (part.high >> shift) - cell, 0, slot_of_record(index));
+        filled += run;
+        cell += run;
         filled += place_in_cell(&slots[cell & mask], shift, index,
                                 part_in_cell(part, cell << shift, shift));
+    }
     return filled;
 }
 
@@ -307,6 +322,10 @@ JU_INLINE uint32_t clear_in_cells(atomic_uintptr_t *slots, unsigned shift, uintp
     uint32_t emptied = 0;
     /* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): no node has more bits than its cell */
     for (uintptr_t cell = whole.low >> shift; cell <= whole.high >> shift; cell++) {
+        uint32_t run =
+            change_run(&slots[cell & mask], (whole.high >> shift) - cell, slot_of_record(index), 0);
+        emptied += run;
+        cell += run;
         atomic_uintptr_t *slot = &slots[cell & mask];
         record_part part = part_in_cell(whole, cell << shift, shift);
         uintptr_t held = JU_LOAD(*slot);

@@ -13,9 +13,23 @@ static churn *busy_area;
 static atomic_bool stop;
 static atomic_uint rounds_written;
 
+/* gcc 12's AddressSanitizer has no fork handlers, so a child can find its allocator locked for
+ * good. In that build alone, the writer rests between two rounds during a fork. */
+#ifdef __SANITIZE_ADDRESS__
+static const bool writer_rests = true;
+#else
+static const bool writer_rests = false;
+#endif
+static atomic_bool is_forking;
+static atomic_bool writer_is_resting;
+
 static void *write_until_stopped(void *area) {
-    for (; !stop; rounds_written++)
+    for (; !stop; rounds_written++) {
         churn_round(area);
+        while (is_forking)
+            writer_is_resting = true;
+        writer_is_resting = false;
+    }
     return NULL;
 }
 
@@ -31,7 +45,11 @@ static void wait_for_a_round(void) {
 }
 
 static uintptr_t fork_in_a_jit_frame(uintptr_t handle) {
+    is_forking = writer_rests;
+    while (is_forking && !writer_is_resting)
+        usleep(100);
     pid_t child = fork();
+    is_forking = false;
     if (child)
         return (uintptr_t)child;
     alarm(PATIENCE);

@@ -12,9 +12,12 @@ bool ju_open_file(const char *path, ju_file *file) {
     struct stat64 facts;
     if (stat64(path, &facts) || !S_ISREG(facts.st_mode))
         return false;
-    *file = (ju_file){(int)syscall(SYS_openat, AT_FDCWD, path,
-                                   O_RDONLY | O_LARGEFILE | O_CLOEXEC | O_NONBLOCK | O_NOCTTY),
-                      (uint64_t)facts.st_size};
+    *file = (ju_file){.descriptor =
+                          (int)syscall(SYS_openat, AT_FDCWD, path,
+                                       O_RDONLY | O_LARGEFILE | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+    /* The path may lead to another file by now. Under qemu, /proc/self/exe always does. */
+    if (file->descriptor >= 0 && !fstat64(file->descriptor, &facts))
+        file->size = (uint64_t)facts.st_size;
     return file->descriptor >= 0;
 }
 

@@ -208,6 +208,12 @@ static ju_status find_row_of_frame(const ju_walk *walk, ju_code *code, ju_row *r
     return JU_OK;
 }
 
+/* A caller's sp may be the very top of its stack, or after an overflow the very bottom. */
+static ju_status check_stack_is_there(ju_walk *walk, uint64_t sp) {
+    uint64_t unused;
+    return ju_walk_read(walk, sp - 1, 1, &unused) ? ju_walk_read(walk, sp, 1, &unused) : JU_OK;
+}
+
 static JU_NOINLINE ju_status step_by_row(ju_walk *walk) {
     ju_code code;
     ju_row row;
@@ -222,9 +228,8 @@ static JU_NOINLINE ju_status step_by_row(ju_walk *walk) {
     bool is_return = !(walk->code.rule.flags & JU_STEP_SIGNAL);
     /* Rules that do not read the stack could move up for ever, so the new sp must be readable. An
      * interrupted sp may be in a guard page, so there the step is only counted. */
-    uint64_t unused;
     if (pc && sp > ju_walk_sp(walk) && (walk->code.rule.flags & JU_STEP_GENERAL))
-        status = is_return ? ju_walk_read(walk, sp - 1, 1, &unused) : count_odd_step(walk, pc, sp);
+        status = is_return ? check_stack_is_there(walk, sp) : count_odd_step(walk, pc, sp);
     if (status || (status = ju_check_caller(walk, pc, sp, is_return)))
         return status;
     if (column != walk->cpu->sp)

@@ -13,7 +13,8 @@ JU_UNCHECKED_READS void ju_begin_walk(ju_walk *walk) {
 
 /* After a guess, a rule may need a register that the guess did not bring along. */
 static ju_status leave_by_guess(ju_walk *walk) {
-    bool lacks_rules = walk->status == JU_ERR_NO_UNWIND_INFO ||
+    /* A function that was registered without rules has asked for walks to stop. */
+    bool lacks_rules = (walk->status == JU_ERR_NO_UNWIND_INFO && !ju_walk_function(walk)) ||
                        walk->status == JU_ERR_UNKNOWN_MODULE ||
                        (walk->status == JU_ERR_NO_VALUE && ju_rests_on_guess(walk));
     if (!(walk->guessing & JU_MAY_GUESS) || !lacks_rules || !ju_guess_caller(walk))

@@ -158,11 +158,15 @@ TEST(a_backtrace_starts_at_its_caller_and_stops_at_the_limit) {
 }
 
 static uintptr_t count_frames(uintptr_t unused) {
-    void *pcs[MOST_FRAMES];
-    return ju_backtrace(pcs, MOST_FRAMES) + unused;
+    ju_cursor cursor;
+    ju_cursor_init(&cursor);
+    uintptr_t count = 1;
+    while (ju_step(&cursor) == JU_OK)
+        count++;
+    return count + unused;
 }
 
-TEST(a_walk_stops_at_code_that_was_not_registered) {
+TEST(a_cursor_stops_at_code_that_was_not_registered) {
     gen_write_caller(assembler, (gen_frame){.size = 32});
     gen_function unknown = gen_place(assembler, &code_arena);
     ju_builder_reset(assembler->builder);
@@ -182,7 +186,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(native_code_that_has_been_walked_is_a_method_while_it_is_registered),
         cmocka_unit_test(many_more_addresses_than_the_cache_starts_with),
         cmocka_unit_test(a_backtrace_starts_at_its_caller_and_stops_at_the_limit),
-        cmocka_unit_test(a_walk_stops_at_code_that_was_not_registered),
+        cmocka_unit_test(a_cursor_stops_at_code_that_was_not_registered),
     };
     return cmocka_run_group_tests(tests, open_assembler, close_assembler);
 }

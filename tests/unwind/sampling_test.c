@@ -56,6 +56,19 @@ static bool is_excused(void *const *pcs, size_t count, ju_status reason) {
     }
 }
 
+/* Guesses may have led on from where the rules ended, so the excuse is judged without them. */
+static bool is_excused_by_rules(void *context) {
+    void *pcs[MOST_FRAMES];
+    size_t count = 0;
+    ju_cursor cursor;
+    ju_cursor_init_context(&cursor, context);
+    ju_status reason;
+    do
+        pcs[count++] = (void *)(uintptr_t)frame_of(&cursor).pc;
+    while ((reason = ju_step(&cursor)) == JU_OK && count < MOST_FRAMES);
+    return is_excused(pcs, count, reason);
+}
+
 static void take_sample(int signal, siginfo_t *info, void *context) {
     (void)signal;
     (void)info;
@@ -72,7 +85,7 @@ static void take_sample(int signal, siginfo_t *info, void *context) {
     allocations = allocations + (allocation_count() != allocations_before);
     if (reason == JU_END && crossed)
         complete = complete + 1;
-    else if (!is_excused(pcs, count, reason) && lost++ < 5)
+    else if (!is_excused_by_rules(context) && lost++ < 5)
         ju_print_backtrace(STDERR_FILENO, pcs, count, true);
     samples = samples + 1;
 }

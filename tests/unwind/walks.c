@@ -59,9 +59,12 @@ NOINLINE uintptr_t agree_with_libgcc(uintptr_t unused) {
     pc_list libgcc = {0};
     pc_list ours = {0};
     _Unwind_Backtrace(add_libgcc_frame, &libgcc);
+    /* riscv64's C library may have no rules for the start of a thread. A backtrace guesses on. */
+    bool ends_without_rules = ju_host_arch() == JU_ARCH_RISCV64 &&
+                              !_Unwind_FindEnclosingFunction(libgcc.pcs[libgcc.count - 1]);
     for (int round = 0; round < 3; round++) {
         errno = EDOM;
-        ours.count = ju_backtrace(ours.pcs, MOST_FRAMES);
+        ours.count = ju_backtrace(ours.pcs, ends_without_rules ? libgcc.count : MOST_FRAMES);
         assert_int_equal(errno, EDOM);
         assert_same_callers(&ours, &libgcc);
     }
@@ -70,9 +73,6 @@ NOINLINE uintptr_t agree_with_libgcc(uintptr_t unused) {
     ju_status status = JU_OK;
     for (ours.count = 0; status == JU_OK && ours.count < MOST_FRAMES; status = ju_step(&cursor))
         ours.pcs[ours.count++] = (void *)(uintptr_t)frame_of(&cursor).pc;
-    /* riscv64's C library may have no rules for the start of a thread. */
-    bool ends_without_rules = ju_host_arch() == JU_ARCH_RISCV64 &&
-                              !_Unwind_FindEnclosingFunction(libgcc.pcs[libgcc.count - 1]);
     assert_int_equal(status, ends_without_rules ? JU_ERR_NO_UNWIND_INFO : JU_END);
     assert_same_callers(&ours, &libgcc);
     return ours.count;

@@ -92,9 +92,12 @@ static void print_source_place(ju_printer *printer, const ju_function *function,
 
 /* Prints the calls that are inlined at the pc, and leaves the function's own frame in `frame`.
  * False if the function that was named is not there any more. */
-static bool print_inlined_calls(ju_printer *printer, size_t number, ju_pc pc, ju_function_id id,
-                                ju_function *function, ju_source_frame *frame) {
-    if (!id || !ju_lookup(pc, function) || function->id != id)
+static bool print_inlined_calls(ju_printer *printer, size_t number, ju_pc pc,
+                                const ju_symbol *symbol, ju_function *function,
+                                ju_source_frame *frame) {
+    /* A symbol without an offset may be of a function that has moved since the pc was taken. */
+    if (!symbol->function || !ju_lookup(pc, function) || function->id != symbol->function ||
+        (!symbol->offset && function->offset))
         return false;
     ju_source_chain chain;
     ju_open_source_chain(&chain, function);
@@ -114,7 +117,7 @@ JU_NOINLINE void ju_print_named_frame(ju_printer *printer, size_t number, ju_pc 
                                       const char *name, const ju_symbol *symbol) {
     ju_function function;
     ju_source_frame frame;
-    bool has_frame = print_inlined_calls(printer, number, pc, symbol->function, &function, &frame);
+    bool has_frame = print_inlined_calls(printer, number, pc, symbol, &function, &frame);
     print_frame_head(printer, number, pc.address);
     print_symbol(printer, name, symbol);
     if (has_frame)

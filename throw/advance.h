@@ -8,8 +8,10 @@
 
 #define JU_STOP_AT_EVERY_FRAME (~0U)
 
+/* `record` is that of `function`, unless that is 0. */
 JU_INLINE void ju_add_trace_frame(ju_trace *trace, ju_pc pc, ju_frame_kind kind,
-                                  ju_function_id function, uintptr_t generic_context) {
+                                  ju_function_id function, const ju_record *record,
+                                  uintptr_t generic_context) {
     if (JU_UNLIKELY(trace->count == trace->capacity)) {
         trace->truncated = true;
         return;
@@ -20,6 +22,7 @@ JU_INLINE void ju_add_trace_frame(ju_trace *trace, ju_pc pc, ju_frame_kind kind,
     frame->function = function;
     frame->generic_context = generic_context;
     frame->kind = kind;
+    frame->reserved = function ? (uint32_t)JU_LOAD(record->start) : 0; /* It shows a later move. */
 }
 
 /* Frames up to this CFA hold no transition record. A record that is stale, or lies on another
@@ -66,7 +69,7 @@ JU_INLINE bool ju_advance_fast(ju_walk *walk, unsigned stop, uintptr_t highest_c
         ju_frame_kind kind = code.rule.flags & JU_STEP_KIND_MASK;
         if (trace)
             ju_add_trace_frame(trace, (ju_pc){pc, true}, kind,
-                               kind == JU_FRAME_NATIVE ? 0 : code.identity, 0);
+                               kind == JU_FRAME_NATIVE ? 0 : code.identity, code.record, 0);
         *passed |= code.rule.flags;
     }
     walk->registers.pc = frame.pc;

@@ -76,11 +76,11 @@ JU_INLINE void add_to_trace(ju_trace *trace, ju_walk *walk) {
     if (JU_LIKELY(walk->showing == JU_SHOWING_REAL))
         ju_add_trace_frame(
             trace, (ju_pc){(uintptr_t)walk->registers.pc, walk->pc_is_return}, ju_walk_kind(walk),
-            ju_walk_function(walk),
+            ju_walk_function(walk), walk->code.record,
             JU_UNLIKELY(walk->code.rule.flags & JU_STEP_VALUES) ? generic_context_of(walk) : 0);
     else if (walk->showing == JU_SHOWING_INTERPRETER)
         ju_add_trace_frame(trace, (ju_pc){walk->interpreter.offset, false}, JU_FRAME_INTERPRETER, 0,
-                           (uintptr_t)walk->interpreter.user_data);
+                           NULL, (uintptr_t)walk->interpreter.user_data);
 }
 
 static search_outcome search_interpreter_frame(handler_search *search, const ju_walk *walk) {

@@ -3,11 +3,20 @@
 
 #include "symbol/print.h"
 
+/* After a short move the old pc is still in the function, but at another offset. The frame's
+ * reserved word has the low bits of the start as it was. */
+static bool has_moved_a_little(const ju_trace_frame *frame) {
+    ju_function function;
+    return frame->function && frame->reserved && ju_lookup(frame->pc, &function) &&
+           (uint32_t)function.start != frame->reserved;
+}
+
 ju_status ju_symbolize_trace_frame(const ju_trace_frame *frame, ju_symbol *symbol, char *name,
                                    size_t size) {
     ju_status status = ju_symbolize(frame->kind == JU_FRAME_INTERPRETER ? (ju_pc){0} : frame->pc,
                                     symbol, name, size);
-    if (status == JU_ERR_ARGUMENT || symbol->function == frame->function)
+    if (status == JU_ERR_ARGUMENT ||
+        (symbol->function == frame->function && !has_moved_a_little(frame)))
         return status;
     /* The code has moved or gone, and its old address may now hold another function. */
     ju_function function;

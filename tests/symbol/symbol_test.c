@@ -100,6 +100,14 @@ TEST(a_trace_names_a_moved_function_and_never_the_successor_of_a_removed_one) {
     assert_non_null(strstr(text, " thrower+0x"));
     assert_non_null(strstr(text, "\n...\n"));
 
+    /* The old pc is still in the function, and must not be taken for a place in it. */
+    ju_symbol symbol;
+    char name[16];
+    assert_int_equal(ju_move(function.handle, function.code + 4), JU_OK);
+    assert_int_equal(ju_symbolize_trace_frame(&frames[1], &symbol, name, sizeof name), JU_OK);
+    assert_string_equal(name, "thrower");
+    assert_int_equal(symbol.offset, 0);
+
     assert_int_equal(ju_move(function.handle, function.code + 2048), JU_OK);
     arena.used = 0;
     gen_function successor = gen_caller(&arena, "successor", 32);

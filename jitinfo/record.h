@@ -7,12 +7,13 @@
  *     registrations, and then only if its function lands in the same record.
  * R3. A writer fills a record, and what it points to, before it stores the id (release). It clears
  *     the id, and then fences (release), before it changes or frees any of that. In a live
- *     record, `start` changes when its function moves. When it grows, `fde`, `detail`, `flags` and
- *     then `size` change, one store each, and what the old ones point to stays until it is removed.
- * So does a borrowed `fde`, when its owner deregisters it. R4. A reader loads the id (acquire),
- * copies what it needs, fences (acquire) and loads the id again. If it saw a later write, the
- * fences make it see the cleared id too. So equal positive ids mean that the copy is of one live
- * function. Otherwise the reader reports that the function is gone; it never waits.
+ *     record, `start` changes when its function moves, and a borrowed `fde` when its owner
+ *     deregisters it. When a function grows, `detail`, `flags`, `fde` and `size` change in that
+ *     order (release), and what the old ones point to stays until it is removed.
+ * R4. A reader loads the id (acquire), copies what it needs, fences (acquire) and loads the id
+ *     again. If it saw a later write, the fences make it see the cleared id too. So equal positive
+ *     ids mean that the copy is of one live function. Otherwise the reader reports that the
+ *     function is gone; it never waits.
  *
  * tests/jitinfo has a model of this and of table.h for the Spin model checker. */
 #ifndef JU_JITINFO_RECORD_H

@@ -51,19 +51,22 @@ static ju_status find_growing_fragment(growth *change, size_t size) {
 }
 
 /* The old clauses must keep their ids, because an exception that is under way refers to them by
- * id. */
-static bool keeps_clauses(const ju_detail *old, const ju_builder *builder) {
+ * id. None may begin to cover old code, for which system unwinders keep their old tables. */
+static bool keeps_clauses(const ju_detail *old, const ju_builder *builder, size_t old_size) {
     const ju_clause *now = JU_ITEMS(builder->lists[JU_LIST_CLAUSES], ju_clause);
     size_t count = old ? old->lists[JU_LIST_CLAUSES].count : 0;
     if (count > JU_ITEM_COUNT(builder->lists[JU_LIST_CLAUSES], ju_clause))
         return false;
     for (size_t i = 0; i < count; i++) {
         ju_clause was = ju_detail_clauses(old)[i];
-        if (was.try_end <= now[i].try_end)
+        if (was.try_end >= old_size && was.try_end <= now[i].try_end)
             was.try_end = now[i].try_end;
         if (memcmp(&was, &now[i], sizeof was) != 0)
             return false;
     }
+    for (size_t i = count; i < JU_ITEM_COUNT(builder->lists[JU_LIST_CLAUSES], ju_clause); i++)
+        if (now[i].try_start < old_size)
+            return false;
     return true;
 }
 
@@ -135,8 +138,11 @@ static ju_status check_description(const growth *change, ju_builder *builder) {
         return refuse_growth(change, "only its last fragment may differ");
     if (!keeps_rules(last, builder))
         return refuse_growth(change, "the rules for its old code must stay as they were");
-    if (!keeps_clauses(change->detail, builder))
-        return refuse_growth(change, "its earlier clauses must come first, and only grow");
+    size_t old_size =
+        ju_fragment_offset(change->detail, ju_fragment_number(last)) + JU_LOAD(last->size);
+    if (!keeps_clauses(change->detail, builder, old_size))
+        return refuse_growth(
+            change, "its earlier clauses must come first, and its old code keep just those");
     if (change->flags & ~ju_choose_personality(builder) & JU_RECORD_DISPATCHED)
         return refuse_growth(change, "it must still push transitions");
     return JU_OK;
@@ -159,7 +165,9 @@ static ju_status extend_for_unwinders(const growth *change) {
 static ju_status describe_again(growth *change, ju_builder *builder) {
     const ju_fragment *fragment = ju_fragment_at(builder, ju_fragment_count(builder) - 1);
     bool has_new_detail = ju_needs_detail(builder);
-    if (!ju_keep_description(change->first, change->fde, has_new_detail ? change->detail : NULL))
+    ju_description old = {change->fde, has_new_detail ? change->detail : NULL};
+    ju_description *kept = ju_add_older_description(change->first);
+    if (!kept)
         return ju_fail_memory();
     change->flags = ju_choose_personality(builder);
     change->fde = ju_intern_shape(ju_builder_frame(builder, fragment));
@@ -168,23 +176,23 @@ static ju_status describe_again(growth *change, ju_builder *builder) {
     ju_status status = !change->fde || (has_new_detail && !change->detail)
                            ? ju_fail_memory()
                            : extend_for_unwinders(change);
-    if (status) {
+    if (status)
         discard_description(change, has_new_detail);
-        ju_cancel_kept_description(change->first);
-    }
+    else
+        *kept = old; /* Until now the record owns it, even in a child that is forked meanwhile. */
     return status;
 }
 
 /* Readers may see a mix of old and new fields, which is safe because both describe the old code.
- * The size is stored last, so that no reader finds the new code with an old description
- * (jitinfo/record.h R3). */
+ * The FDE may name our personality, which needs the detail and the flags. The size is stored last,
+ * so that no reader finds the new code with an old description (jitinfo/record.h R3). */
 static void publish_growth(const growth *change) {
     ju_record *last = ju_used_record(change->last);
     size_t old_size = JU_LOAD(last->size);
-    JU_RELEASE(last->fde, change->fde);
     JU_EACH_RECORD (record, ju_record_at(change->first))
         JU_RELEASE(record->detail, change->detail);
     JU_RELEASE(last->flags, (JU_LOAD(last->flags) & ~(uint32_t)DESCRIBING_FLAGS) | change->flags);
+    JU_RELEASE(last->fde, change->fde);
     JU_RELEASE(last->size, change->new_size);
     ju_table_grow(change->last, old_size);
 }

@@ -85,37 +85,29 @@ ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const c
  * using them, so they are freed only when the function is removed. */
 typedef struct older_description {
     struct older_description *next;
-    const uint8_t *fde;
-    const ju_detail *detail;
+    ju_description description;
 } older_description;
 
 /* Maps the index of a function's first record to a list of these. The oldest is the head, and new
  * ones are inserted right after it. */
 static ju_map older_descriptions;
 
-bool ju_keep_description(uint32_t first, const uint8_t *fde, const ju_detail *detail) {
+ju_description *ju_add_older_description(uint32_t first) {
     ju_record *record = ju_record_at(first);
     older_description *older = ju_pool_allocate(sizeof *older);
     if (!older)
-        return false;
-    *older = (older_description){.fde = fde, .detail = detail};
+        return NULL;
+    *older = (older_description){0};
     older_description *oldest = ju_pointer(ju_map_next(&older_descriptions, first, &(size_t){0}));
     if (oldest) {
         older->next = oldest->next;
         oldest->next = older;
     } else if (!ju_map_add(&older_descriptions, first, (uintptr_t)older)) {
         ju_pool_free(older, sizeof *older);
-        return false;
+        return NULL;
     }
     JU_STORE(record->flags, JU_LOAD(record->flags) | JU_RECORD_GROWN);
-    return true;
-}
-
-void ju_cancel_kept_description(uint32_t first) {
-    older_description *oldest = ju_pointer(ju_map_next(&older_descriptions, first, &(size_t){0}));
-    older_description *newest = oldest->next ? oldest->next : oldest;
-    newest->fde = NULL;
-    newest->detail = NULL;
+    return &older->description;
 }
 
 static JU_COLD void free_older_descriptions(uint32_t first) {
@@ -123,9 +115,9 @@ static JU_COLD void free_older_descriptions(uint32_t first) {
     ju_map_remove(&older_descriptions, first, (uintptr_t)older);
     for (older_description *next; older; older = next) {
         next = older->next;
-        if (older->fde)
-            ju_release_shape(older->fde);
-        ju_free_detail(older->detail);
+        if (older->description.fde)
+            ju_release_shape(older->description.fde);
+        ju_free_detail(older->description.detail);
         ju_pool_free(older, sizeof *older);
     }
     if (!older_descriptions.count)

@@ -25,11 +25,15 @@ uint32_t ju_choose_personality(ju_builder *builder);
 ju_status ju_prepare_function(ju_record_list *list, ju_builder *builder, const char *name,
                               uint32_t flags, ju_function_id *id);
 
-/* Makes a live function own a shape (its shared CIE and FDE) and a detail block, which may be NULL,
- * until it is removed. Returns false if there is no memory. ju_cancel_kept_description undoes the
- * latest such call. */
-bool ju_keep_description(uint32_t first, const uint8_t *fde, const ju_detail *detail);
-void ju_cancel_kept_description(uint32_t first);
+/* A shape (a shared CIE and FDE) and a detail block. Either may be NULL. */
+typedef struct ju_description {
+    const uint8_t *fde;
+    const ju_detail *detail;
+} ju_description;
+
+/* An empty description, or NULL if there is no memory. Whatever is put in it is freed when the live
+ * function at `first` is removed. */
+ju_description *ju_add_older_description(uint32_t first);
 
 /* Frees records that are out of the table, and all that they own. */
 void ju_discard_records(uint32_t first);

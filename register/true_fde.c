@@ -38,13 +38,25 @@ typedef struct fde_segment {
 /* The low bit of a slot says that the block has no CIE of its own. */
 enum { SHARES_CIE = 1, GROUP_BITS = 14, GROUP_SLOTS = 1 << GROUP_BITS };
 
-static _Atomic(atomic_uintptr_t *) slot_groups[JU_MAX_FUNCTIONS / GROUP_SLOTS];
+/* A block that its function has grown out of. Another thread may still be reading it, so it waits
+ * for a later function at the same record index. */
+typedef struct spare_block {
+    struct spare_block *next;
+    atomic_uintptr_t slot;
+} spare_block;
+
+/* For each record index there are two words: its current block, and its list of spare ones. */
+typedef enum slot_kind { CURRENT_BLOCK, SPARE_BLOCKS, SLOT_KINDS } slot_kind;
+enum { GROUPS_OF_A_KIND = JU_MAX_FUNCTIONS / GROUP_SLOTS };
+
+static _Atomic(atomic_uintptr_t *) slot_groups[SLOT_KINDS * GROUPS_OF_A_KIND];
 static _Atomic(fde_segment *) newest_segment;
 
 /* What a record says, copied while it was live. The bytes may be recycled at any time. */
 typedef struct wanted_fde {
     const ju_record *record;
     uint64_t id;
+    uint32_t index;
     uintptr_t range[2]; /* as an FDE holds it: the start and the size */
     const uint8_t *cie;
     const uint8_t *fde;
@@ -63,8 +75,9 @@ static void *map_keeping_errno(size_t size) {
     return pages;
 }
 
-static atomic_uintptr_t *slot_of(uint32_t index) {
-    _Atomic(atomic_uintptr_t *) *link = &slot_groups[index >> GROUP_BITS];
+static atomic_uintptr_t *slot_of(slot_kind kind, uint32_t index) {
+    _Atomic(atomic_uintptr_t *) *link =
+        &slot_groups[(size_t)kind * GROUPS_OF_A_KIND + (index >> GROUP_BITS)];
     atomic_uintptr_t *group = JU_ACQUIRE(*link);
     if (JU_UNLIKELY(!group)) {
         atomic_uintptr_t *fresh = map_keeping_errno(GROUP_SLOTS * sizeof *fresh);
@@ -112,7 +125,7 @@ static bool is_wanted_cie(const uint8_t *cie, const wanted_fde *wanted) {
 }
 
 static bool measure_shape(wanted_fde *wanted) {
-    wanted->fde = JU_LOAD(wanted->record->fde);
+    wanted->fde = JU_ACQUIRE(wanted->record->fde);
     if (!ju_record_still_is(wanted->record, wanted->id))
         return false;
     wanted->fde_size = sizeof(uint32_t) + word_at(wanted->fde);
@@ -207,6 +220,34 @@ static bool claim_block(fde_block *block, uint32_t stamp, const wanted_fde *want
     return false;
 }
 
+/* Makes `outgrown` a spare block, and returns the slot's value for one that is being written, or 0.
+ */
+static uintptr_t exchange_for_spare(uintptr_t outgrown, const wanted_fde *wanted) {
+    atomic_uintptr_t *list = slot_of(SPARE_BLOCKS, wanted->index);
+    if (!list)
+        return 0;
+    uintptr_t first = JU_ACQUIRE(*list);
+    for (spare_block *node = ju_pointer(first); node; node = node->next) {
+        uintptr_t slot = JU_ACQUIRE(node->slot);
+        fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+        uint32_t stamp = JU_ACQUIRE(block->stamp);
+        if (stamp != stamp_of(wanted->id) && block_fits(slot, wanted) &&
+            claim_block(block, stamp, wanted)) {
+            JU_RELEASE(node->slot, outgrown);
+            return slot;
+        }
+    }
+    uintptr_t room = carve_block(wanted, 0); /* Any FDE is larger than a spare_block. */
+    if (!room)
+        return 0;
+    spare_block *node = ju_pointer(room & ~(uintptr_t)SHARES_CIE);
+    JU_STORE(node->slot, outgrown);
+    do
+        node->next = ju_pointer(first);
+    while (!atomic_compare_exchange_weak(list, &first, (uintptr_t)node));
+    return carve_block(wanted, 0);
+}
+
 static JU_NOINLINE const uint8_t *make_true_fde(atomic_uintptr_t *place, uintptr_t slot,
                                                 uint32_t stamp, wanted_fde *wanted) {
     if (!measure_shape(wanted))
@@ -220,8 +261,10 @@ static JU_NOINLINE const uint8_t *make_true_fde(atomic_uintptr_t *place, uintptr
         return fill_block(slot, wanted) ? fde_in(slot) : NULL;
     if (!is_up_to_date(wanted))
         return NULL;
-    uintptr_t fresh =
-        place ? carve_block(wanted, slot && !fits && !has_grown ? 2 * (size_t)old->size : 0) : 0;
+    size_t least = slot && !fits ? 2 * (size_t)old->size : 0;
+    uintptr_t fresh = !place      ? 0
+                      : has_grown ? exchange_for_spare(slot, wanted)
+                                  : carve_block(wanted, least);
     if (!fresh)
         return wanted->fde;
     if (!fill_block(fresh, wanted))
@@ -234,8 +277,11 @@ const uint8_t *ju_true_fde(const ju_record *record, uint64_t id) {
     uint32_t index = ju_index_of(id);
     if (JU_UNLIKELY(ju_used_record(index) != record) && !(index = own_index(record, id)))
         return NULL;
-    wanted_fde wanted = {record, id, {JU_LOAD(record->start), JU_LOAD(record->size)}, 0, 0, 0, 0};
-    atomic_uintptr_t *place = slot_of(index);
+    wanted_fde wanted = {.record = record,
+                         .id = id,
+                         .index = index,
+                         .range = {JU_LOAD(record->start), JU_ACQUIRE(record->size)}};
+    atomic_uintptr_t *place = slot_of(CURRENT_BLOCK, index);
     uintptr_t slot = place ? JU_ACQUIRE(*place) : 0;
     const fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
     uint32_t stamp = slot ? JU_ACQUIRE(block->stamp) : STAMP_UNUSED;

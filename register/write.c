@@ -5,6 +5,7 @@
 #include "base/lock.h"
 #include "jitinfo/writes.h"
 #include "jitunwind/register.h"
+#include "register/publish.h"
 #include "register/tools.h"
 
 #include <inttypes.h>
@@ -15,7 +16,7 @@ ju_status ju_begin_write(const void *code, size_t size) {
         return JU_OK;
     if (size > UINTPTR_MAX - start)
         return ju_fail(JU_ERR_ARGUMENT, "the range leaves the address space");
-    ju_lock_briefly();
+    ju_lock_for_change();
     bool is_open = ju_open_write(start, size);
     if (is_open)
         ju_hide_range_from_tools(start, size);
@@ -27,7 +28,7 @@ ju_status ju_end_write(const void *code, size_t size) {
     uintptr_t start = (uintptr_t)code;
     if (!size)
         return JU_OK;
-    ju_lock_briefly();
+    ju_lock_for_change();
     bool was_open = ju_close_write(start, size);
     if (was_open)
         ju_show_range_to_tools(start, size);

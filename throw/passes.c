@@ -68,8 +68,10 @@ JU_INLINE _Unwind_Reason_Code unwind_frame(ju_dispatch *dispatch, ju_walk *walk,
         is_native && !dispatch->is_forced && frame_identity(walk) == native->private_2;
     ju_routine routine = ju_site_of(walk)->routine;
     if (routine == JU_ROUTINE_CLAUSES) {
-        if (is_native)
+        if (is_native) {
+            dispatch->memo = NULL; /* A handler may move to another thread, with its fibre. */
             aim_at_own_clauses(dispatch, walk, is_handler);
+        }
         ju_run_handlers(dispatch, walk, own_from);
     } else if (JU_UNLIKELY(routine == JU_ROUTINE_HIDING_CALL)) {
         ju_hidden_call *call = ju_hidden_call_at(ju_walk_sp(walk));
@@ -362,12 +364,16 @@ JU_HOT JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_raise(struct _Unwind_Exce
     if (JU_LIKELY(!search.needs_pass_two && !ju_host_shadow_pointer())) {
         if (search.clause)
             ju_enter_catch(&dispatch, &walk, search.clause);
+        dispatch.memo = NULL;
         _Unwind_Reason_Code code = ju_unwind_native_frame(&dispatch, &walk, true);
         return code == JU_PASS_ON ? code : _URC_FATAL_PHASE2_ERROR;
     }
     if (search.clause)
         ju_remember_chosen_clause(&(ju_frame_note){native, native->private_2, search.clause->id});
     dispatch.target_cfa = 0;
+    ju_raise_memo own_memo;
+    if (JU_UNLIKELY(search.ran_filter)) /* That may have moved to another thread, with its fibre. */
+        dispatch.memo = memo = &own_memo;
     *memo = (ju_raise_memo){native, walk.loaded_modules, walk.window};
     if (JU_LIKELY(is_plain_thread(walk.thread)))
         enter_next_native_pad(native, &walk, caller, memo);

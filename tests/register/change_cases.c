@@ -87,6 +87,10 @@ TEST(a_function_that_cannot_grow_stays_as_it_was) {
     assert_status(ju_grow(handle, g->builder, 64), JU_ERR_ARGUMENT);
     assert_message_has("earlier clauses");
     ju_add_catch(g->builder, 4, 8, 12, NULL);
+    ju_add_catch(g->builder, 0, 40, 44, NULL);
+    assert_status(ju_grow(handle, g->builder, 64), JU_ERR_ARGUMENT);
+    assert_message_has("keep just those");
+    ju_add_catch(g->builder, 4, 8, 12, NULL);
     gen_prologue(g, block_frame);
     assert_status(ju_grow(handle, g->builder, 256), JU_ERR_ARGUMENT);
     assert_message_has("old code");
@@ -102,6 +106,34 @@ TEST(a_function_that_cannot_grow_stays_as_it_was) {
     assert_int_equal(clause.handler, 44);
     assert_ok(ju_deregister_range(code, 256));
     assert_status(ju_grow(handle, NULL, 128), JU_ERR_STALE);
+}
+
+static const void *fde_at(uint8_t *pc) {
+    ju_fde_finder *volatile find = (ju_fde_finder *)ju_linked_Unwind_Find_FDE;
+    return find(pc, &(ju_fde_bases){0});
+}
+
+TEST(the_fdes_that_functions_have_grown_out_of_are_used_again) {
+    enum { ROUNDS = 200, MOST_DISTINCT = 16 };
+    uint8_t *code = gen_arena_take(&arena, 64);
+    const void *distinct[MOST_DISTINCT];
+    size_t count = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        ju_handle handle;
+        assert_ok(ju_register(g->builder, "growing", code, 16, &handle));
+        for (size_t size = 32; size <= 64; size += 16) {
+            assert_ok(ju_grow(handle, NULL, size));
+            const void *fde = fde_at(code + size - 1);
+            assert_non_null(fde);
+            size_t i = 0;
+            while (i < count && distinct[i] != fde)
+                i++;
+            assert_in_range(i, 0, MOST_DISTINCT - 1);
+            distinct[i] = fde;
+            count += i == count;
+        }
+        assert_ok(ju_deregister(handle));
+    }
 }
 
 TEST(a_range_is_removed_whole_or_not_at_all) {
@@ -139,6 +171,7 @@ int run_change_cases(void) {
         CASE(a_running_function_grows_under_its_last_rules),
         CASE(a_running_function_grows_with_new_rules),
         CASE(a_function_that_cannot_grow_stays_as_it_was),
+        CASE(the_fdes_that_functions_have_grown_out_of_are_used_again),
         CASE(a_range_is_removed_whole_or_not_at_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,9 +24,11 @@ target_compile_definitions(jitunwind PRIVATE JU_SHARED_CORE JU_NO_HANDOVER)
 target_link_libraries(jitunwind PRIVATE ${JU_SYSTEM_LIBRARIES})
 ju_set_shared_abi(jitunwind core.map)
 ju_export_library(jitunwind jitunwind)
-# See gdbjit/symbols.c. gdb drops what follows the @ from a name.
+# See gdbjit/symbols.c. gdb drops what follows the @ from a name. LLVM's objcopy takes the symbol to
+# make global by its old name, and GNU's by its new one.
 add_custom_command(TARGET jitunwind POST_BUILD VERBATIM
     COMMAND "${CMAKE_OBJCOPY}" --redefine-sym=descriptor_for_gdb_13=__jit_debug_descriptor@GDB_13
+        --globalize-symbol=descriptor_for_gdb_13
         --globalize-symbol=__jit_debug_descriptor@GDB_13 $<TARGET_FILE:jitunwind>)
 
 # The walker finds native frames through PT_GNU_EH_FRAME, which gcc -static leaves out.

@@ -88,7 +88,8 @@ __attribute__((used, section(".preinit_array"))) static void (*const preinit)(
     int, char **, char **) = run_before_any_constructor;
 
 __attribute__((constructor(101))) static void run_as_first_constructor(void) {
-    if (early[0].code) {
+    /* clang would otherwise run this at compile time, as if nothing could come before it. */
+    if (*(uint8_t *volatile *)&early[0].code) {
         early[1] = register_and_walk("in a constructor");
         CHILD_ASSERT(throw_crosses(early[1], 0));
     }

@@ -213,12 +213,19 @@ static JU_NOINLINE ju_status trace_checked_run(rule_check *check, void (*run)(vo
     return explain_check(check);
 }
 
+__attribute__((weak)) void __tsan_acquire(void *address);
+
 ju_status ju_check_rules(void (*run)(void *), void *argument, ju_check_report *report) {
     if (report)
         *report = (ju_check_report){0};
     if (!JU_HOST_CPU.single_step.flag)
         return ju_fail(JU_ERR_UNSUPPORTED, "a program on %s cannot single-step itself",
                        JU_HOST_CPU.name);
+    /* Its runtime comes between the kernel and every signal handler, and makes system calls there.
+     */
+    if (__tsan_acquire)
+        return ju_fail(JU_ERR_UNSUPPORTED,
+                       "a program under ThreadSanitizer cannot single-step itself");
     rule_check *check = ju_allocate(sizeof *check);
     if (!check)
         return ju_fail_memory();

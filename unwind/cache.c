@@ -82,7 +82,7 @@ JU_UNCHECKED_READS void ju_cache_put(ju_rule_cache *cache, uint64_t key, uint32_
     JU_STORE(entry->hint_changes, 0);
     entry->code = *code;
     entry->record_start = code->record == &ju_no_record ? 0 : (uint32_t)handlers->code_start;
-    ju_extension_of(cache, entry)->full = *full;
+    ju_copy_full_rule(&ju_extension_of(cache, entry)->full, full, code->rule.save_count);
     ju_extension_of(cache, entry)->handlers = *handlers;
     JU_RELEASE(entry->epoch, epoch);
     JU_RELEASE(entry->sequence, sequence + 2);

@@ -145,12 +145,21 @@ typedef struct ju_loaded_modules {
 /* Whether the module at `address` has this identity. If so, that joins `loaded`. */
 bool ju_confirm_module(ju_loaded_modules *loaded, uint64_t address, uint64_t identity);
 
+/* Each piece is small enough to be copied inline. A call of memcpy would be slower, and sanitizers
+ * would see the race that the sequence lock allows. */
+JU_INLINE void ju_copy_full_rule(ju_full_rule *to, const ju_full_rule *from, unsigned save_count) {
+    enum { USUAL_SAVES = 6 };
+    memcpy(to, from, offsetof(ju_full_rule, saves[USUAL_SAVES]));
+    if (JU_UNLIKELY(save_count > USUAL_SAVES))
+        memcpy(&to->saves[USUAL_SAVES], &from->saves[USUAL_SAVES],
+               (JU_MOST_SAVES - USUAL_SAVES) * sizeof *to->saves);
+}
+
 /* Copies an entry that is for `key` and still holds. `full` and `handlers` may be NULL. The caller
  * is JU_UNCHECKED_READS. */
 JU_INLINE bool ju_cache_read(const ju_rule_cache *cache, const ju_cache_entry *entry, uint64_t key,
                              uint32_t epoch, ju_loaded_modules *loaded, ju_cached_rule *code,
                              ju_full_rule *full, ju_handler_data *handlers) {
-    enum { USUAL_SAVES = 6 };
     /* If the sequence was odd, it will never have this value again. */
     uint32_t sequence = JU_ACQUIRE(entry->sequence) & ~1U;
     if (JU_UNLIKELY(JU_LOAD(entry->key) != key || JU_LOAD(entry->epoch) != epoch))
@@ -160,11 +169,8 @@ JU_INLINE bool ju_cache_read(const ju_rule_cache *cache, const ju_cache_entry *e
     uint32_t start = entry->record_start;
     *code = (ju_cached_rule){record, identity, entry->code.rule};
     const ju_cache_extension *extension = ju_extension_of(cache, entry);
-    if (full) {
-        memcpy(full, &extension->full, offsetof(ju_full_rule, saves[USUAL_SAVES]));
-        if (JU_UNLIKELY(code->rule.save_count > USUAL_SAVES))
-            *full = extension->full;
-    }
+    if (full)
+        ju_copy_full_rule(full, &extension->full, code->rule.save_count);
     if (handlers)
         *handlers = extension->handlers;
     JU_FENCE(memory_order_acquire);

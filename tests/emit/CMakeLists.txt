@@ -4,6 +4,9 @@ ju_add_test(emit_property SOURCES property_test.c random_rules.c LIBRARIES ju_te
 ju_add_test(emit_readelf SOURCES readelf_test.c random_rules.c LIBRARIES ju_test_samples elf
     INTERNAL NATIVE_ONLY)
 ju_add_test(emit_frames SOURCES frames_test.c LIBRARIES ju_walks ACCEL)
+if(JU_SANITIZE MATCHES thread)
+    target_compile_definitions(emit_frames PRIVATE UNDER_THREAD_SANITIZER)
+endif()
 
 if(JU_NATIVE)
     ju_add_command_test(emit_from_tcc COMMAND sh -c

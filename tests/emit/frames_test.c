@@ -34,8 +34,12 @@ static NOINLINE void check_frame(void) {
     gen_function function = finish("unusual");
     uintptr_t frames = gen_run(function, (uintptr_t)agree_with_libgcc, 0, 0);
     assert_int_equal(frames, agree_with_libgcc(0) + 1);
+#ifdef UNDER_THREAD_SANITIZER
+    assert_int_equal(ju_check_rules(run_function, &function, NULL), JU_ERR_UNSUPPORTED);
+#else
     if (ju_host_arch() == JU_ARCH_X86_64 && ju_check_rules(run_function, &function, NULL))
         fail_msg("%s", ju_error_message());
+#endif
 }
 
 static void write_frame_pointer(void) {

@@ -1,9 +1,11 @@
 /* Thousands of suspensions, of threads that start, throw, allocate, register and exit. */
 #include "jitunwind/snapshot.h"
+#include "jitunwind/symbol.h"
 #include "tests/inspect/suspend_target.h"
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { LANES = 3, SUSPENSIONS = 2000, ROUNDS_IN_A_LIFE = 200, RING = 3, RING_SUSPENSIONS = 300 };
 
@@ -65,11 +67,19 @@ static void inspect(const ju_suspension *suspension, tally *seen) {
     /* The rules of glibc's memcpy are wrong on i386, ppc64le's call stubs have none, and nor has
      * most of riscv64's libc. */
     ju_arch arch = ju_host_arch();
-    size_t leaf_frames = arch == JU_ARCH_I386 ? 2 : arch == JU_ARCH_PPC64LE ? 1 : 0;
+    const ju_frame *first = &snapshot->frames[0].frame;
+    bool is_in_pc_thunk =
+        first->cfa == first->sp + 4; /* That memcpy calls one, which has no frame. */
+    size_t leaf_frames = arch == JU_ARCH_I386      ? 2 + is_in_pc_thunk
+                         : arch == JU_ARCH_PPC64LE ? 1
+                                                   : 0;
     bool is_excused = arch == JU_ARCH_RISCV64
                           ? last->kind == JU_FRAME_NATIVE && status == JU_ERR_NO_UNWIND_INFO
                           : snapshot->frame_count <= leaf_frames && !snapshot->chains[0].is_managed;
     faults += !is_whole && !is_excused;
+    for (size_t i = 0; !is_whole && !is_excused && i < snapshot->frame_count; i++)
+        ju_print_backtrace(STDERR_FILENO,
+                           &(void *){(void *)(uintptr_t)snapshot->frames[i].frame.pc}, 1, i == 0);
     seen->complete += is_whole;
     seen->managed += snapshot->chain_count > 2;
     seen->stopped++;

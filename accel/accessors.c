@@ -3,12 +3,6 @@
 #include "accel/real.h"
 #include "throw/system_trace.h"
 
-static _Unwind_Reason_Code end_walk(struct _Unwind_Context *context, void *unused) {
-    (void)context;
-    (void)unused;
-    return _URC_END_OF_STACK;
-}
-
 /* libgcc up to version 12 learns the sizes of registers during its first walk, and aborts if a
  * register is accessed before that. If libgcc came from dlopen, it may have been unloaded and
  * loaded again since our last call, so the walk is repeated each time. */
@@ -17,7 +11,7 @@ static void prime_real_unwinder(void) {
     static atomic_bool is_primed_for_good;
     if (JU_ACQUIRE(is_primed_for_good))
         return;
-    ((__typeof__(_Unwind_Backtrace) *)ju_real_function(&backtrace, JU_OR_LOAD))(end_walk, NULL);
+    ju_prime_unwinder((__typeof__(_Unwind_Backtrace) *)ju_real_function(&backtrace, JU_OR_LOAD));
     JU_RELEASE(is_primed_for_good, JU_LOAD(backtrace.place_key) == JU_STAYS_LOADED);
 }
 

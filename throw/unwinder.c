@@ -94,16 +94,6 @@ void ju_offer_default_unwinder(const ju_unwinder_abi *abi) {
         fill_entry(&listed_unwinders[JU_DEFAULT_UNWINDER], abi, &(ju_module_place){.end = 1});
 }
 
-static _Unwind_Reason_Code end_priming_walk(struct _Unwind_Context *context, void *unused) {
-    (void)context;
-    (void)unused;
-    return _URC_END_OF_STACK;
-}
-
-void ju_prime_unwinder(__typeof__(_Unwind_Backtrace) *backtrace) {
-    backtrace(end_priming_walk, NULL);
-}
-
 /* An unwinder that is not listed is the accelerator, or a private copy of libgcc whose contexts any
  * other copy can read. */
 unsigned ju_unwinder_at(const void *return_address) {

@@ -37,9 +37,18 @@ unsigned ju_unwinder_at(const void *return_address);
 /* NULL only for the default of a process that has no unwinder. */
 const ju_unwinder_abi *ju_abi_of_unwinder(unsigned number);
 
+static inline _Unwind_Reason_Code ju_end_priming_walk(struct _Unwind_Context *context,
+                                                      void *unused) {
+    (void)context;
+    (void)unused;
+    return _URC_END_OF_STACK;
+}
+
 /* libgcc up to 12 learns the sizes of registers during its first walk. Until then its accessors
  * abort, as they would if another copy of libgcc called a personality that is bound to them. */
-void ju_prime_unwinder(__typeof__(_Unwind_Backtrace) *backtrace);
+static inline void ju_prime_unwinder(__typeof__(_Unwind_Backtrace) *backtrace) {
+    backtrace(ju_end_priming_walk, NULL);
+}
 
 /* Where the accelerator's code is, and its function that passes the rest of phase two on to the
  * real unwinder. They are set before it first unwinds. */

@@ -3,6 +3,7 @@
  * A thread is traced only for that moment. If it stayed traced between samples, each signal that it
  * took would stop it until we noticed. */
 #include "base/error.h"
+#include "os/probe.h"
 #include "remote/process.h"
 
 enum {
@@ -40,17 +41,41 @@ static ju_status renew_layout(sampling *pass) {
     return JU_OK;
 }
 
+static bool is_first_threads_stack(const ju_mapping *mapping) {
+    return !strcmp(mapping->path, "[stack]");
+}
+
 /* A thread's own stack is the kernel's, or has a guard page below it. */
 static bool is_whole_stack(const ju_memory_map *map, const ju_mapping *mapping) {
     const ju_mapping *below = ju_find_mapping(map, mapping->start - 1);
-    return !strcmp(mapping->path, "[stack]") || (below && !below->is_readable);
+    return is_first_threads_stack(mapping) || (below && !below->is_readable);
+}
+
+/* The kernel maps the first thread's stack only as far as it has been touched, and it may have
+ * grown since the map was read. So sp can lie below its mapping. */
+static const ju_mapping *find_stack_mapping(const ju_memory_map *map, uint64_t sp) {
+    const ju_mapping *found = ju_find_mapping(map, sp);
+    for (size_t i = JU_ITEM_COUNT(map->mappings, ju_mapping); !found && i--;) {
+        const ju_mapping *mapping = &JU_ITEMS(map->mappings, ju_mapping)[i];
+        if (is_first_threads_stack(mapping) && mapping->start - sp < JU_MAX_SAMPLED_STACK)
+            found = mapping;
+    }
+    return found;
+}
+
+static uint64_t lowest_stack_byte(int32_t id, const ju_mapping *mapping, uint64_t sp) {
+    uint64_t start = sp > RED_ZONE_SIZE ? sp - RED_ZONE_SIZE : 0;
+    while (start < mapping->start &&
+           !(is_first_threads_stack(mapping) && ju_read_tracee_memory(id, start, &(char){0}, 1)))
+        start += JU_PROBE_PAGE - start % JU_PROBE_PAGE;
+    return start;
 }
 
 static bool copy_stack(ju_process *process, int32_t id, uint64_t sp, thread_sample *sample) {
-    const ju_mapping *mapping = ju_find_mapping(&process->map, sp);
+    const ju_mapping *mapping = find_stack_mapping(&process->map, sp);
     if (!mapping)
         return false;
-    uint64_t start = sp - mapping->start > RED_ZONE_SIZE ? sp - RED_ZONE_SIZE : mapping->start;
+    uint64_t start = lowest_stack_byte(id, mapping, sp);
     uint64_t end = mapping->end;
     uint64_t most = JU_MAX_SAMPLED_STACK;
     if (sp >= sample->thread.stack_low && sp < sample->thread.stack_high)
@@ -105,7 +130,7 @@ static ju_status sample_thread(void *context, int32_t id) {
     thread_sample sample;
     ju_status status = copy_thread(process, id, &sample);
     if (!status && !sample.stack.size && !(status = renew_layout(pass)))
-        status = copy_thread(process, id, &sample); /* The stack is new, or has grown. */
+        status = copy_thread(process, id, &sample); /* The stack is new. */
     if (!status && !pass->has_read_layout) {
         const ju_mapping *code = ju_find_mapping(&process->map, sample.registers.registers.pc);
         if (!code || !code->is_executable)

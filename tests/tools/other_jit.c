@@ -5,6 +5,7 @@
  *     other_jit framed    the same with frame pointers
  *     other_jit spin      spins there, a quarter of the time in `light` and the rest in `heavy`
  *     other_jit deep      stays registered, and spins ever deeper in its stack while taking signals
+ *     other_jit hollow    stays registered, and spins in a huge frame that it never touches
  *
  * After "ready" it prints the address and size of each of the two. */
 #include "tests/support/gen.h"
@@ -25,14 +26,21 @@ static gen_function outer, inner;
 static const char *mode;
 static volatile uintptr_t sink;
 
+/* Each round waits for the multiplication before it, so it takes the same time wherever the loop
+ * lies. A loop that counts in memory can be several times faster in one function than in another.
+ */
+#define SPIN(rounds)                                                                               \
+    uintptr_t value = sink;                                                                        \
+    for (int i = 0; i < (rounds); i++)                                                             \
+        value = value * value + 1;                                                                 \
+    sink = value
+
 FRAME void light(void) {
-    for (int i = 0; i < 10000; i++)
-        sink++;
+    SPIN(10000);
 }
 
 FRAME void heavy(void) {
-    for (int i = 0; i < 30000; i++)
-        sink++;
+    SPIN(30000);
 }
 
 FRAME void descend(unsigned depth) {
@@ -43,6 +51,12 @@ FRAME void descend(unsigned depth) {
     else
         heavy();
     sink += (uintptr_t)room[0];
+}
+
+FRAME void hollow(void) {
+    char room[1 << 20];
+    for (;;)
+        sink = (uintptr_t)room;
 }
 
 static void on_timer(int signal) {
@@ -59,6 +73,8 @@ FRAME uintptr_t innermost(uintptr_t unused) {
     }
     for (unsigned round = 0; !strcmp(mode, "deep"); round++)
         descend(round / 16 % 500);
+    if (!strcmp(mode, "hollow"))
+        hollow();
     sink = (uintptr_t)read(STDIN_FILENO, &(char){0}, 1);
     return unused;
 }
@@ -96,7 +112,7 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "deep")) {
         signal(SIGALRM, on_timer);
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
-    } else {
+    } else if (strcmp(mode, "hollow") != 0) {
         gen_deregister((gen_function[]){outer, inner}, 2);
     }
     sink = gen_run(outer, (uintptr_t)between, 0, 0);

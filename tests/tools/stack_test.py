@@ -229,6 +229,13 @@ class Sampling(Case):
             self.assertRegex(stack, "^_start;.*;main;outer;helper;between;inner;helper;innermost")
         self.assertGreater(max(stack.count("descend") for stack in stacks), 40)
 
+    def test_copies_a_stack_whose_pointer_is_below_its_mapping(self) -> None:
+        with started(OTHER_JIT, "hollow") as child:
+            stacks = self.sample(20, "--no-guess", child.pid)
+        self.assertTrue(any(stack.endswith(";hollow") for stack in stacks), stacks)
+        for stack in stacks:
+            self.assertRegex(stack, "^_start;.*;main;outer;between;inner;innermost")
+
     def test_leaves_waiting_threads_out_unless_asked(self) -> None:
         with started(TARGET, "wait") as child:
             result = run(JU_STACK, "-s", 0.05, child.pid)

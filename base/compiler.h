@@ -8,6 +8,8 @@
 
 #define JU_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define JU_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* Asks for a conditional move, since a branch would often be mispredicted. */
+#define JU_UNPREDICTABLE(condition) __builtin_expect_with_probability(!!(condition), 1, 0.5)
 #define JU_NOINLINE __attribute__((noinline))
 /* A compiler takes a path that never returns for a rare one, and makes it small and slow. */
 #define JU_HOT __attribute__((hot))
@@ -66,10 +68,11 @@ static inline void *ju_pointer(uint64_t address) {
     return (void *)(uintptr_t)address;
 }
 
-/* Reads a word at any alignment, whatever type was stored there. */
+/* Reads a word at any alignment, whatever type was stored there. The read stays where it is
+ * written, so that a choice between its result and another needs no branch. */
 JU_INLINE uintptr_t ju_stack_word(uintptr_t address) {
     typedef uintptr_t __attribute__((aligned(1), may_alias)) any_word;
-    return *(const any_word *)ju_pointer(address);
+    return *(const volatile any_word *)ju_pointer(address);
 }
 
 #endif

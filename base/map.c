@@ -1,35 +1,11 @@
-/* A hash table with open addressing and linear probing, and the hash function for byte strings. */
+/* A hash table with open addressing and linear probing. */
 #include "base/map.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
 
-#include <string.h>
-
-static uint64_t mix_bits(uint64_t value) {
-    value *= UINT64_C(0x9e3779b97f4a7c15);
-    return value ^ value >> 32;
-}
-
-uintptr_t ju_hash_bytes(const void *bytes, size_t size) {
-    const uint8_t *next = bytes;
-    uint64_t hash = size;
-    uint64_t word = 0;
-    if (size < sizeof word) {
-        while (size--)
-            word = word << 8 | *next++;
-    } else {
-        /* The last word overlaps the one before it. */
-        for (const uint8_t *last = next + size - sizeof word; next < last; next += sizeof word) {
-            memcpy(&word, next, sizeof word);
-            hash = mix_bits(hash ^ word);
-        }
-        memcpy(&word, (const uint8_t *)bytes + size - sizeof word, sizeof word);
-    }
-    return (uintptr_t)mix_bits(hash + word);
-}
-
 static size_t map_position(const ju_map *map, uintptr_t key, size_t probes) {
-    return ((size_t)mix_bits(key) + probes) & (map->capacity - 1);
+    return ((size_t)ju_mix(0, key) + probes) & (map->capacity - 1);
 }
 
 uintptr_t ju_map_next(const ju_map *map, uintptr_t key, size_t *probes) {

@@ -18,8 +18,6 @@ typedef struct ju_map {
     size_t count;
 } ju_map;
 
-uintptr_t ju_hash_bytes(const void *bytes, size_t size);
-
 /* Returns the next value of `key`, or 0 after the last. Set `*probes` to 0 before the first call.
  */
 uintptr_t ju_map_next(const ju_map *map, uintptr_t key, size_t *probes);

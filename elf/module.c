@@ -5,6 +5,7 @@
  * is complete before a release store publishes it, and never changes afterwards. */
 #include "elf/module.h"
 
+#include "base/hash.h"
 #include "base/start_up.h"
 #include "elf/fde_search.h"
 #include "elf/reader.h"
@@ -94,7 +95,7 @@ bool ju_module_executes(const ju_module *module, uintptr_t address) {
 
 /* Never 0. */
 static inline uint64_t hash_build_id(const uint8_t *id, size_t size, uintptr_t start) {
-    uint64_t hash = ju_elf_hash(start, id, size);
+    uint64_t hash = ju_mix_bytes(start, id, size);
     return hash ? hash : 1;
 }
 

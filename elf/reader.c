@@ -1,6 +1,8 @@
 /* Reads ELF's tables from a source of bytes, and widens those of 32-bit files. */
 #include "elf/reader.h"
 
+#include "base/hash.h"
+
 #define SIZE_IN_FILE(elf, type) ((elf)->is_64 ? sizeof(Elf64_##type) : sizeof(Elf32_##type))
 
 ju_status ju_elf_open(ju_elf *elf, const ju_elf_source *source) {
@@ -52,7 +54,7 @@ static bool add_build_id_to_fingerprint(const ju_elf *elf, ju_elf_layout *layout
         size_t size = left < sizeof piece ? (size_t)left : sizeof piece;
         if (!ju_elf_read(&elf->source, layout->build_id.position + done, piece, size))
             return false;
-        layout->fingerprint = ju_elf_hash(layout->fingerprint, piece, size);
+        layout->fingerprint = ju_mix_bytes(layout->fingerprint, piece, size);
     }
     return true;
 }
@@ -66,7 +68,7 @@ ju_status ju_elf_read_layout(const ju_elf *elf, ju_elf_layout *layout) {
     for (size_t i = 0; i < elf->header.e_phnum; i++) {
         if (!ju_elf_segment(elf, i, &segment))
             return JU_ERR_UNREADABLE;
-        layout->fingerprint = ju_elf_hash(layout->fingerprint, &segment, sizeof segment);
+        layout->fingerprint = ju_mix_bytes(layout->fingerprint, &segment, sizeof segment);
         if (segment.p_type == PT_LOAD && !layout->size)
             layout->base = segment.p_vaddr - segment.p_offset;
         if (segment.p_type == PT_LOAD)
@@ -80,7 +82,7 @@ ju_status ju_elf_read_layout(const ju_elf *elf, ju_elf_layout *layout) {
                              &layout->build_id);
     }
     if (!layout->build_id.size)
-        layout->fingerprint = ju_elf_hash(layout->fingerprint, &elf->header, sizeof elf->header);
+        layout->fingerprint = ju_mix_bytes(layout->fingerprint, &elf->header, sizeof elf->header);
     if (!add_build_id_to_fingerprint(elf, layout))
         return JU_ERR_UNREADABLE;
     return layout->size ? JU_OK : JU_ERR_MALFORMED;

@@ -103,29 +103,6 @@ ju_status ju_elf_read_layout(const ju_elf *elf, ju_elf_layout *layout);
 ju_elf_range ju_elf_notes_of(const ju_elf *elf, const ju_elf_layout *layout,
                              const Elf64_Phdr *segment);
 
-static inline uint64_t ju_elf_mix(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    return hash ^ hash >> 32;
-}
-
-/* Adds bytes to a hash. Their last word overlaps the one before it. */
-static inline uint64_t ju_elf_hash(uint64_t hash, const void *data, size_t size) {
-    const uint8_t *bytes = data;
-    uint64_t word = 0;
-    hash += (uint64_t)size << 56;
-    if (size < sizeof word) {
-        for (size_t i = 0; i < size; i++)
-            word = word << 8 | bytes[i];
-        return ju_elf_mix(hash, word);
-    }
-    for (size_t at = 0; at + sizeof word < size; at += sizeof word) {
-        memcpy(&word, bytes + at, sizeof word);
-        hash = ju_elf_mix(hash, word);
-    }
-    memcpy(&word, bytes + size - sizeof word, sizeof word);
-    return ju_elf_mix(hash, word);
-}
-
 /* ---- Sections and symbols ---- */
 
 /* False unless the source holds a whole table of section headers. */

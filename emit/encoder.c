@@ -2,6 +2,7 @@
 #include "emit/encoder.h"
 
 #include "base/dwarf_constants.h"
+#include "base/hash.h"
 #include "base/memory.h"
 #include "emit/builder.h"
 

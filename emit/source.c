@@ -1,5 +1,6 @@
 /* The public calls that describe source files, locations and inlined calls. */
 #include "jitunwind/source.h"
+#include "base/hash.h"
 
 #include "emit/builder.h"
 

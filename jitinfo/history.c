@@ -3,6 +3,7 @@
  * and detail block are taken over rather than copied, so a removal needs no memory. */
 #include "jitinfo/history.h"
 
+#include "base/hash.h"
 #include "base/lock.h"
 #include "base/memory.h"
 #include "jitinfo/source_frames.h"

@@ -2,6 +2,7 @@
 #include "jitinfo/shape.h"
 
 #include "base/dwarf_constants.h"
+#include "base/hash.h"
 #include "base/map.h"
 #include "base/pool.h"
 

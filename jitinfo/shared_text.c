@@ -1,6 +1,7 @@
 /* The hash table of the texts that functions share. */
 #include "jitinfo/shared_text.h"
 
+#include "base/hash.h"
 #include "base/map.h"
 #include "base/pool.h"
 

@@ -1,6 +1,8 @@
 /* Linux's system calls for files and anonymous memory. */
 #include "os/file.h"
 
+#include "base/hash.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -37,7 +39,7 @@ uint64_t ju_file_version(const char *path) {
         return 0;
     uint64_t changed =
         (uint64_t)facts.st_ctim.tv_sec * 1000000000 + (uint64_t)facts.st_ctim.tv_nsec;
-    return changed ^ (uint64_t)facts.st_ino * 0x9e3779b97f4a7c15 ^ (uint64_t)facts.st_size << 32;
+    return changed ^ (uint64_t)facts.st_ino * JU_HASH_FACTOR ^ (uint64_t)facts.st_size << 32;
 }
 
 bool ju_write_all(int descriptor, const void *bytes, size_t size) {

@@ -1,4 +1,5 @@
 /* _Unwind_Find_FDE, for libgcc and for anyone else who calls it. */
+#include "base/hash.h"
 #include "jitinfo/lookup.h"
 #include "register/accel.h"
 #include "register/true_fde.h"
@@ -37,7 +38,7 @@ static uint64_t check_of(uintptr_t pc, uint64_t offsets) {
 /* We search modules ourselves because libgcc up to version 12 takes a lock to do so, and a forked
  * child may find that lock held for ever. */
 static const void *fde_of_module(uintptr_t pc, ju_fde_bases *bases) {
-    recent_fde *recent = &recent_fdes[(pc * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - RECENT_BITS)];
+    recent_fde *recent = &recent_fdes[(pc * JU_HASH_FACTOR) >> (64 - RECENT_BITS)];
     uint64_t offsets = JU_LOAD(recent->offsets);
     if (!offsets || JU_LOAD(recent->check) != check_of(pc, offsets)) {
         ju_module module;

@@ -1,14 +1,15 @@
 /* ju_grow: making a function longer while it has frames on stacks. */
 #include "arch/host.h"
+#include "base/hash.h"
 #include "base/map.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
-#include "jitunwind/walk.h"
 #include "register/prepare.h"
 #include "register/publish.h"
 #include "register/system/tables.h"
 #include "register/takeover.h"
 #include "register/tools.h"
+#include "unwind/cache.h"
 
 typedef struct growth {
     uint32_t first;
@@ -78,18 +79,13 @@ typedef struct rules_digest {
     uint64_t all_rows;
 } rules_digest;
 
-static uint64_t mix_into(uint64_t hash, uint64_t value) {
-    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
 static uint64_t hash_of_rule(const ju_fde *fde, unsigned kind, int32_t operand) {
     if (kind != JU_RULE_EXPRESSION && kind != JU_RULE_VAL_EXPRESSION)
-        return mix_into(kind, kind == JU_RULE_SAME_VALUE || kind == JU_RULE_UNDEFINED
-                                  ? 0
-                                  : (uint64_t)(uint32_t)operand << 8);
+        return ju_mix(kind, kind == JU_RULE_SAME_VALUE || kind == JU_RULE_UNDEFINED
+                                ? 0
+                                : (uint64_t)(uint32_t)operand << 8);
     ju_section expression = ju_row_expression(fde, operand);
-    return mix_into(kind, ju_hash_bytes(expression.bytes, expression.size));
+    return ju_mix(kind, ju_hash_bytes(expression.bytes, expression.size));
 }
 
 static bool add_row_to_digest(void *context, const ju_row *row) {
@@ -98,15 +94,15 @@ static bool add_row_to_digest(void *context, const ju_row *row) {
     if (offset >= digest->size)
         return false;
     uint64_t hash = row->cfa_kind == JU_RULE_REGISTER
-                        ? mix_into(mix_into(1, row->cfa_register), (uint64_t)row->cfa_offset)
+                        ? ju_mix(ju_mix(1, row->cfa_register), (uint64_t)row->cfa_offset)
                         : hash_of_rule(digest->fde, row->cfa_kind, row->cfa_operand);
-    hash = mix_into(mix_into(hash, row->args_size), row->return_address_signed);
+    hash = ju_mix(ju_mix(hash, row->args_size), row->return_address_signed);
     ju_register_set specified = {{row->specified[0], row->specified[1]}};
     for (ju_reg reg; ju_set_take(&specified, &reg);)
-        hash = mix_into(mix_into(hash, reg),
-                        hash_of_rule(digest->fde, row->kind[reg], row->operand[reg]));
+        hash =
+            ju_mix(ju_mix(hash, reg), hash_of_rule(digest->fde, row->kind[reg], row->operand[reg]));
     if (hash != digest->last_row)
-        digest->all_rows = mix_into(mix_into(digest->all_rows, offset), hash);
+        digest->all_rows = ju_mix(ju_mix(digest->all_rows, offset), hash);
     digest->last_row = hash;
     return true;
 }
@@ -214,8 +210,8 @@ static ju_status grow_function(uint32_t first, ju_builder *builder, size_t size)
         return status;
     ju_hide_from_tools(first);
     publish_growth(&change);
-    if (builder)
-        ju_flush_cache();
+    if (builder) /* The old code keeps its rules, and so its short rules. */
+        ju_cache_flush(&ju_local_cache);
     ju_show_to_tools(first);
     return JU_OK;
 }

@@ -6,6 +6,7 @@
 #include "jitinfo/history.h"
 #include "jitinfo/shape.h"
 #include "throw/personality.h"
+#include "unwind/short_rules.h"
 
 ju_status ju_append_record(ju_record_list *list, uintptr_t start, size_t size, uint32_t flags,
                            ju_function_id *id) {
@@ -129,9 +130,10 @@ static JU_COLD void free_older_descriptions(uint32_t first) {
 static void retire_with_fragments(ju_record *first) {
     uint64_t id = JU_LOAD(first->id);
     ju_record *record = first;
-    do
+    do {
         ju_kill_record(record);
-    while ((record = ju_record_at(record->next)) && ju_fragment_number(record));
+        ju_forget_short_rules(JU_LOAD(record->start), JU_LOAD(record->size));
+    } while ((record = ju_record_at(record->next)) && ju_fragment_number(record));
     ju_retire_function(first, id);
 }
 

@@ -4,11 +4,11 @@
 #include "elf/module.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
-#include "jitunwind/walk.h"
 #include "register/prepare.h"
 #include "register/system/tables.h"
 #include "register/takeover.h"
 #include "register/tools.h"
+#include "unwind/short_rules.h"
 
 #include <inttypes.h>
 
@@ -101,6 +101,14 @@ static void remove_and_discard(uint32_t first) {
     ju_discard_records(first);
 }
 
+/* If this is compiled code in a module, walks may have cached its rules as native ones. Testing the
+ * first record is enough, because such a batch begins with such code. */
+static void forget_native_rules(uint32_t first) {
+    if (ju_has_native_rules(JU_LOAD(ju_used_record(first)->start)))
+        JU_EACH_RECORD (record, ju_used_record(first))
+            ju_forget_rules_of(record);
+}
+
 ju_status ju_publish(uint32_t first) {
     ju_status status = add_to_table(first);
     if (status == JU_OK)
@@ -113,10 +121,7 @@ ju_status ju_publish(uint32_t first) {
         JU_RELEASE(record->id, JU_LOAD(record->id) & ~JU_ID_PENDING); /* record.h R3 */
     if (JU_UNLIKELY(batch_is(first, JU_RECORD_INDEX_ONLY)))
         ju_begin_takeovers(first);
-    /* If this is compiled code in a module, walks may have cached its rules as native ones. Testing
-     * the first record is enough, because such a batch begins with such code. */
-    if (ju_has_native_rules(JU_LOAD(ju_record_at(first)->start)))
-        ju_flush_cache();
+    forget_native_rules(first);
     ju_show_to_tools(first);
     return JU_OK;
 }
@@ -164,6 +169,16 @@ static ju_status reserve_new_ranges(uint32_t first, uintptr_t distance,
     return JU_OK;
 }
 
+static void shift_record(ju_record *record, uintptr_t distance) {
+    uintptr_t old_start = JU_LOAD(record->start);
+    JU_STORE(record->start, old_start + distance);
+    /* The rule cache compares only the low 32 bits of a function's start, so it is flushed if
+     * higher bits have changed. */
+    if ((uint64_t)(old_start ^ JU_LOAD(record->start)) >> 32)
+        ju_cache_flush(&ju_local_cache);
+    ju_forget_short_rules(old_start, JU_LOAD(record->size));
+}
+
 ju_status ju_relocate(uint32_t first, uintptr_t distance) {
     /* A foreign record cannot move along with the function that has replaced it (takeover.h), so
      * its table is handed to libgcc. */
@@ -190,20 +205,15 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
     remove_from_table(first);
     remove_from_table(placeholders.first);
     ju_discard_records(placeholders.first);
-    uint64_t changed_bits = 0;
     JU_EACH_INDEX (index, first) {
-        ju_record *record = ju_used_record(index);
-        uintptr_t start = JU_LOAD(record->start) + (status ? 0 : distance);
-        changed_bits |= start ^ JU_LOAD(record->start);
-        JU_STORE(record->start, start);
+        if (moves)
+            shift_record(ju_used_record(index), distance);
         ju_table_insert(index);
     }
-    /* The rule cache compares only the low 32 bits of a function's start, so it is flushed if
-     * higher bits have changed. */
-    if (changed_bits >> 32 || (moves && ju_has_native_rules(JU_LOAD(ju_record_at(first)->start))))
-        ju_flush_cache();
-    if (moves)
+    if (moves) {
+        forget_native_rules(first);
         ju_show_to_tools(first);
+    }
     return status;
 }
 

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "jitinfo/table.h"
-#include "jitunwind/walk.h"
 #include "register/tools.h"
+#include "unwind/short_rules.h"
 
 /* What the index-only record needs to stand alone again. */
 typedef struct takeover {
@@ -60,7 +60,8 @@ void ju_begin_takeovers(uint32_t first) {
             continue;
         ju_table_replace(begun->theirs, index);
         ju_hide_foreign_record(begun->theirs);
-        ju_flush_cache(); /* Cached rules would still lead walks to the nameless record. */
+        /* Cached rules would still lead walks to the nameless record. */
+        ju_forget_rules_of(ju_used_record(index));
     }
 }
 
@@ -99,7 +100,7 @@ static void lose_foreign_record(const ju_record *theirs) {
     while (ju_used_record(index) != ours) /* A function's fragments share its id. */
         index = ju_used_record(index)->next;
     dissolve_takeover(index);
-    ju_flush_cache();
+    ju_forget_rules_of(ours);
 }
 
 void ju_end_takeovers(uint32_t first) {

@@ -1,5 +1,6 @@
 /* Reads and writes the target's memory through the accessors, with a cache of whole blocks. */
 #include "base/error.h"
+#include "base/hash.h"
 #include "remote/remote.h"
 
 #include <inttypes.h>
@@ -10,7 +11,7 @@ void ju_begin_visit(ju_remote *remote) {
 
 /* The block at `address`, or NULL if it cannot be had whole. */
 static const uint8_t *remote_block_at(ju_remote *remote, uint64_t address) {
-    size_t index = (size_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> 46) % JU_REMOTE_BLOCKS;
+    size_t index = (size_t)(address * JU_HASH_FACTOR >> 46) % JU_REMOTE_BLOCKS;
     struct ju_remote_block *block = &remote->blocks[index];
     uint8_t *bytes = remote->block_bytes[index];
     if (block->address != address || block->visit != remote->visit)

@@ -3,6 +3,7 @@
 
 #include "arch/prstatus.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/memory.h"
 #include "elf/reader.h"
 
@@ -120,9 +121,8 @@ static ju_status list_process_code(ju_process *process, uint64_t *hash_of_files)
         status = ju_remote_add_code_range(process->remote, mapping->start,
                                           mapping->end - mapping->start);
         if (*mapping->path)
-            *hash_of_files =
-                ju_elf_hash(ju_elf_mix(*hash_of_files, mapping->start ^ mapping->inode),
-                            mapping->path, strlen(mapping->path));
+            *hash_of_files = ju_mix_bytes(ju_mix(*hash_of_files, mapping->start ^ mapping->inode),
+                                          mapping->path, strlen(mapping->path));
     }
     return status;
 }

@@ -2,6 +2,7 @@
  * dladdr takes the loader's lock. */
 #include "symbol/module_names.h"
 
+#include "base/hash.h"
 #include "os/file.h"
 #include "os/objects.h"
 #include "os/probe.h"
@@ -46,7 +47,7 @@ static uint64_t hash_module_spans(const ju_module_names *names) {
     char bytes[2 * LONGEST_COMPARED_SPAN];
     if (!ju_copy_two_spans(names->id, names->loaders_path, bytes))
         return 0;
-    return ju_elf_hash(0, bytes, names->id.size + names->loaders_path.size) | 1;
+    return ju_mix_bytes(0, bytes, names->id.size + names->loaders_path.size) | 1;
 }
 
 bool ju_module_names_are_current(const ju_module_names *names, const ju_module_place *place) {
@@ -70,7 +71,7 @@ static bool read_permanent_module(void *start, uint64_t position, void *buffer, 
 }
 
 static uint64_t hash_file_header(const ju_elf *elf) {
-    return ju_elf_hash(0, &elf->header, sizeof elf->header);
+    return ju_mix_bytes(0, &elf->header, sizeof elf->header);
 }
 
 /* Tools that edit a library can move its program headers out of reach. Then the file header alone

@@ -3,6 +3,7 @@
  * the program's PLT entries. The weak references below cover both cases. */
 #include "throw/languages.h"
 
+#include "base/hash.h"
 #include "elf/module.h"
 #include "jitunwind/symbol.h"
 #include "throw/unwinder.h"
@@ -90,7 +91,7 @@ bool ju_is_rust_personality(uintptr_t personality) {
     ju_module module;
     if (ju_find_module(personality, &module))
         return false;
-    uint64_t key = (personality + ju_module_identity(&module)) * UINT64_C(0x9e3779b97f4a7c15) | 1;
+    uint64_t key = (personality + ju_module_identity(&module)) * JU_HASH_FACTOR | 1;
     _Atomic uint64_t *slot = &answers[key >> 61];
     uint64_t answer = JU_LOAD(*slot);
     if ((answer | 1) != key) {

@@ -38,29 +38,19 @@ static void catch_up(ju_context *context) {
  * the whole backtrace. */
 static JU_UNCHECKED_READS __attribute__((no_sanitize("undefined"))) _Unwind_Reason_Code
 visit_plain_frames(_Unwind_Trace_Fn visit, void *argument, ju_context *context, size_t *count) {
-    const ju_rule_cache *cache = &ju_local_cache;
-    uint32_t epoch = ju_cache_epoch(cache);
+    ju_plain_steps steps = ju_begin_plain_steps(&context->walk->loaded_modules);
     ju_fast_frame frame = ju_fast_frame_of(context->walk);
-    ju_loaded_modules *loaded = &context->walk->loaded_modules;
-    ju_cached_rule code;
-    for (ju_cache_entry *entry = ju_cache_candidate(cache, frame.pc);
-         JU_LIKELY(ju_cache_read(cache, entry, frame.pc, epoch, loaded, &code, NULL, NULL));
-         entry = ju_caller_candidate(cache, entry, frame.pc)) {
-        bool is_last =
-            (code.rule.flags & (JU_STEP_OUTERMOST | JU_STEP_GENERAL)) == JU_STEP_OUTERMOST &&
-            code.rule.cfa_register == JU_HOST_SP;
-        uintptr_t cfa = ju_fast_cfa(&frame, &code.rule);
+    for (;;) {
         context->ip = frame.pc;
         context->cfa = frame.sp;
         context->is_described = false;
-        if (JU_UNLIKELY(code.rule.flags & JU_STEP_NEEDS_WALK)
-                ? !is_last
-                : !ju_fast_step(&frame, &code.rule, cfa, NULL))
+        if (JU_UNLIKELY(!ju_plain_step(&steps, &frame)) && !steps.outermost_cfa)
             break;
         if (visit((struct _Unwind_Context *)context, argument) != _URC_NO_REASON)
             return _URC_FATAL_PHASE1_ERROR;
-        if (JU_UNLIKELY(is_last))
-            return visit(ju_move_context_past_end(context, cfa), argument) == _URC_NO_REASON
+        if (JU_UNLIKELY(steps.outermost_cfa))
+            return visit(ju_move_context_past_end(context, steps.outermost_cfa), argument) ==
+                           _URC_NO_REASON
                        ? _URC_END_OF_STACK
                        : _URC_FATAL_PHASE1_ERROR;
         context->frames_behind++;

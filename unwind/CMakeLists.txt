@@ -10,6 +10,7 @@ ju_core_sources(
     resume.c
     rule.c
     shadow.c
+    short_rules.c
     start.c
     step.c
     thread.c

@@ -13,28 +13,14 @@ typedef struct pc_list {
  * outermost frame. */
 static JU_UNCHECKED_READS bool take_fast_steps(ju_fast_frame *start, pc_list *list,
                                                ju_loaded_modules *loaded) {
-    const ju_rule_cache *cache = &ju_local_cache;
-    uint32_t epoch = ju_cache_epoch(cache);
+    ju_plain_steps steps = ju_begin_plain_steps(loaded);
     ju_fast_frame frame = *start;
     pc_list rest = *list;
-    bool outermost = false;
-    ju_cached_rule code;
-    for (ju_cache_entry *entry = ju_cache_candidate(cache, frame.pc);
-         rest.room &&
-         JU_LIKELY(ju_cache_read(cache, entry, frame.pc, epoch, loaded, &code, NULL, NULL));
-         entry = ju_caller_candidate(cache, entry, frame.pc)) {
-        if (JU_UNLIKELY(code.rule.flags & JU_STEP_NEEDS_WALK)) {
-            outermost = code.rule.flags & JU_STEP_OUTERMOST;
-            break;
-        }
-        if (JU_UNLIKELY(!ju_fast_step(&frame, &code.rule, ju_fast_cfa(&frame, &code.rule), NULL)))
-            break;
+    for (; rest.room && ju_plain_step(&steps, &frame); rest.room--)
         *rest.next++ = ju_pointer(frame.pc);
-        rest.room--;
-    }
     *start = frame;
     *list = rest;
-    return outermost;
+    return steps.is_outermost;
 }
 
 static void move_walk_to(ju_walk *walk, ju_fast_frame frame) {

@@ -2,7 +2,6 @@
 #include "unwind/cache.h"
 
 #include "elf/module.h"
-#include "jitunwind/walk.h"
 #include "os/probe.h"
 
 static alignas(JU_PROBE_PAGE) ju_cache_entry local_entries[JU_LARGEST_CACHE_SIZE];
@@ -16,13 +15,9 @@ const ju_record ju_no_record = {0};
 /* Adding 0 faults a page in for writing, and cannot disturb a walk that is already using the
  * cache. */
 void ju_prepare_local_cache(void) {
-    atomic_fetch_add(&local_entries[0].hint_changes, 0);
+    atomic_fetch_add(&local_entries[0].hinted_key, 0);
     for (size_t at = 0; at < JU_FIRST_CACHE_SIZE * sizeof *local_extensions; at += JU_PROBE_PAGE)
         atomic_fetch_add((volatile atomic_uint *)ju_pointer((uintptr_t)local_extensions + at), 0);
-}
-
-void ju_flush_cache(void) {
-    ju_cache_flush(&ju_local_cache);
 }
 
 bool ju_confirm_module(ju_loaded_modules *loaded, uint64_t address, uint64_t identity) {
@@ -72,6 +67,7 @@ static ju_cache_entry *choose_cache_slot(ju_rule_cache *cache, uint64_t key, uin
 JU_UNCHECKED_READS void ju_cache_put(ju_rule_cache *cache, uint64_t key, uint32_t epoch,
                                      const ju_cached_rule *code, const ju_full_rule *full,
                                      const ju_handler_data *handlers) {
+    enum { MOST_SHORTENINGS = 8 };
     ju_cache_entry *entry = choose_cache_slot(cache, key, epoch);
     uint32_t sequence = JU_LOAD(entry->sequence) & ~1U;
     if (!atomic_compare_exchange_strong_explicit(&entry->sequence, &sequence, sequence + 1,
@@ -80,6 +76,7 @@ JU_UNCHECKED_READS void ju_cache_put(ju_rule_cache *cache, uint64_t key, uint32_
     JU_FENCE(memory_order_release); /* C2 */
     JU_STORE(entry->key, key);
     JU_STORE(entry->hint_changes, 0);
+    JU_STORE(entry->shortenings_left, MOST_SHORTENINGS);
     entry->code = *code;
     entry->record_start = code->record == &ju_no_record ? 0 : (uint32_t)handlers->code_start;
     ju_copy_full_rule(&ju_extension_of(cache, entry)->full, full, code->rule.save_count);

@@ -20,6 +20,7 @@
 #ifndef JU_UNWIND_CACHE_H
 #define JU_UNWIND_CACHE_H
 
+#include "base/hash.h"
 #include "jitinfo/record.h"
 #include "unwind/rule.h"
 
@@ -51,7 +52,8 @@ typedef struct ju_cache_entry {
      * over the cache line. */
     _Atomic uint32_t hinted_key;
     _Atomic uint32_t hinted_offset;
-    _Atomic uint32_t hint_changes;
+    _Atomic uint16_t hint_changes;
+    _Atomic uint16_t shortenings_left; /* how often it may still displace another's short rule */
 } ju_cache_entry;
 
 /* The rest of an entry, which only a walk that follows every register reads. */
@@ -101,7 +103,7 @@ JU_INLINE ju_cache_entry *ju_entry_at(ju_cache_entry *entries, size_t offset) {
 
 /* A key has two slots, so that a few keys that share one do not keep evicting each other. */
 JU_INLINE ju_cache_entry *ju_cache_slot(const ju_rule_cache *cache, uint64_t key, bool second) {
-    uint64_t hash = key * UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = key * JU_HASH_FACTOR;
     return ju_entry_at(cache->entries,
                        (size_t)(hash >> (second ? 26 : 42)) & JU_LOAD(cache->offset_mask));
 }
@@ -124,7 +126,7 @@ JU_INLINE ju_cache_entry *ju_caller_candidate(const ju_rule_cache *cache, ju_cac
     ju_cache_entry *entry = ju_cache_candidate(cache, key);
     if (JU_UNLIKELY(JU_LOAD(callee->hint_changes) < MOST_HINT_CHANGES) &&
         JU_LOAD(entry->key) == key) {
-        JU_STORE(callee->hint_changes, JU_LOAD(callee->hint_changes) + 1);
+        JU_STORE(callee->hint_changes, (uint16_t)(JU_LOAD(callee->hint_changes) + 1));
         JU_STORE(callee->hinted_key, (uint32_t)key);
         JU_STORE(callee->hinted_offset, (uint32_t)((char *)entry - (char *)cache->entries));
     }

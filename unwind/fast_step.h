@@ -6,6 +6,7 @@
 #define JU_UNWIND_FAST_STEP_H
 
 #include "arch/host.h"
+#include "unwind/short_rules.h"
 #include "unwind/walk.h"
 
 /* What a loop of fast steps keeps in machine registers. */
@@ -29,10 +30,11 @@ JU_INLINE uintptr_t ju_fast_cfa(const ju_fast_frame *frame, const ju_step_rule *
 
 /* Moves `frame` to its caller, or returns false and changes nothing. If there is a walk, it also
  * restores the registers in `walk->full`; otherwise it follows only the frame pointer. */
-JU_INLINE bool ju_fast_step(ju_fast_frame *frame, const ju_step_rule *rule, uintptr_t cfa,
-                            ju_walk *walk) {
-    uintptr_t pc_location = cfa + (uintptr_t)rule->return_offset;
-    uintptr_t fp_location = cfa + (uintptr_t)rule->fp_offset;
+JU_INLINE bool ju_step_by_places(ju_fast_frame *frame, ju_frame_places places, unsigned save_count,
+                                 ju_walk *walk) {
+    uintptr_t cfa = places.cfa;
+    uintptr_t pc_location = places.pc;
+    uintptr_t fp_location = places.fp;
     uintptr_t one_end = walk ? cfa + (uintptr_t)walk->full.lowest_save : pc_location;
     uintptr_t other_end = walk ? cfa + (uintptr_t)walk->full.highest_save : fp_location;
     if (JU_UNLIKELY(cfa <= frame->sp || !ju_window_holds(frame->window, one_end) ||
@@ -42,7 +44,7 @@ JU_INLINE bool ju_fast_step(ju_fast_frame *frame, const ju_step_rule *rule, uint
     if (JU_UNLIKELY(!pc))
         return false;
     if (walk) {
-        for (unsigned i = 0, count = rule->save_count; i < count; i++) {
+        for (unsigned i = 0; i < save_count; i++) {
             int32_t save = walk->full.saves[i];
             uintptr_t location = cfa + (uintptr_t)ju_save_offset(save);
             walk->registers.value[ju_saved_register(save)] = ju_stack_word(location);
@@ -51,13 +53,61 @@ JU_INLINE bool ju_fast_step(ju_fast_frame *frame, const ju_step_rule *rule, uint
         walk->pc_location = pc_location;
         frame->fp = (uintptr_t)walk->registers.value[JU_HOST_FP];
     } else {
-        /* Something is loaded either way, since a branch here would often be mispredicted. */
         uintptr_t saved_fp = ju_stack_word(fp_location);
-        frame->fp = fp_location != pc_location ? saved_fp : frame->fp;
+        frame->fp = JU_UNPREDICTABLE(fp_location != pc_location) ? saved_fp : frame->fp;
     }
     frame->pc = pc;
     frame->sp = cfa;
     return true;
+}
+
+JU_INLINE bool ju_fast_step(ju_fast_frame *frame, const ju_step_rule *rule, uintptr_t cfa,
+                            ju_walk *walk) {
+    return ju_step_by_places(frame, ju_places_by_rule(rule, cfa), rule->save_count, walk);
+}
+
+/* The state of a loop that follows only pc, sp and fp. */
+typedef struct ju_plain_steps {
+    bool uses_short_rules;
+    ju_loaded_modules *loaded;
+    ju_cache_entry *callee; /* the previous frame's entry, or NULL if it had a short rule */
+    /* After the last step: whether the frame is the outermost, and its CFA if that is plain. */
+    bool is_outermost;
+    uintptr_t outermost_cfa;
+} ju_plain_steps;
+
+JU_INLINE ju_plain_steps ju_begin_plain_steps(ju_loaded_modules *loaded) {
+    return (ju_plain_steps){.uses_short_rules = ju_walk_may_use_short_rules(), .loaded = loaded};
+}
+
+/* Moves `frame` to its caller by a short rule or a cached one, or returns false and leaves it. */
+JU_INLINE bool ju_plain_step(ju_plain_steps *steps, ju_fast_frame *frame) {
+    uintptr_t pc = frame->pc;
+    uint64_t word;
+    if (JU_LIKELY(steps->uses_short_rules && ju_find_short_rule(pc, &word)) &&
+        ju_step_by_places(frame, ju_apply_short_rule(word, frame->sp, frame->fp), 0, NULL)) {
+        steps->callee = NULL;
+        return true;
+    }
+    const ju_rule_cache *cache = &ju_local_cache;
+    ju_cache_entry *entry = steps->callee ? ju_caller_candidate(cache, steps->callee, pc)
+                                          : ju_cache_candidate(cache, pc);
+    ju_cached_rule code;
+    if (JU_UNLIKELY(!ju_cache_read(cache, entry, pc, ju_cache_epoch(cache), steps->loaded, &code,
+                                   NULL, NULL)))
+        return false;
+    uintptr_t cfa = ju_fast_cfa(frame, &code.rule);
+    if (JU_UNLIKELY(code.rule.flags & JU_STEP_NEEDS_WALK)) {
+        steps->is_outermost = code.rule.flags & JU_STEP_OUTERMOST;
+        if (steps->is_outermost && !(code.rule.flags & JU_STEP_GENERAL) &&
+            code.rule.cfa_register == JU_HOST_SP)
+            steps->outermost_cfa = cfa;
+        return false;
+    }
+    if (steps->uses_short_rules)
+        ju_offer_short_rule(entry, pc);
+    steps->callee = entry;
+    return ju_fast_step(frame, &code.rule, cfa, NULL);
 }
 
 /* Takes a fast step from the walk's frame. The caller's rule and CFA are left for ju_arrive to

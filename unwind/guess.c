@@ -11,6 +11,7 @@
 #include "unwind/guess.h"
 
 #include "arch/instructions.h"
+#include "base/hash.h"
 #include "unwind/fast_step.h"
 
 typedef struct candidate {
@@ -35,7 +36,7 @@ enum {
 static atomic_uint guessed_pcs[1 << 12];
 
 static atomic_uint *word_for_pc(uintptr_t pc, unsigned *bit) {
-    uint64_t hash = pc * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    uint64_t hash = pc * JU_HASH_FACTOR >> 32;
     *bit = 1U << (hash >> 15) % 32;
     return &guessed_pcs[hash >> 20];
 }

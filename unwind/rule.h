@@ -34,6 +34,18 @@ typedef struct ju_step_rule {
     uint16_t flags;
 } ju_step_rule;
 
+/* A ju_step_rule as it applies to one frame. */
+typedef struct ju_frame_places {
+    uintptr_t cfa;
+    uintptr_t pc; /* where the return address is */
+    uintptr_t fp; /* where the frame pointer is, or `pc` if it is not saved */
+} ju_frame_places;
+
+JU_INLINE ju_frame_places ju_places_by_rule(const ju_step_rule *rule, uintptr_t cfa) {
+    return (ju_frame_places){cfa, cfa + (uintptr_t)rule->return_offset,
+                             cfa + (uintptr_t)rule->fp_offset};
+}
+
 /* What a walk needs besides, if it follows every register. */
 typedef struct ju_full_rule {
     uint64_t annotation[4]; /* the data that ju_annotate_rule was given */

@@ -1,6 +1,6 @@
 /* The rule cache under two threads and their signal handlers, while a third flushes it. */
 #include "tests/unwind/walks.h"
-#include "unwind/cache.h"
+#include "unwind/short_rules.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -240,10 +240,63 @@ TEST(walks_and_throws_stay_right_beside_removal_reuse_moves_and_flushes) {
     gen_arena_free(&slots);
 }
 
+/* ---- Short rules, which nothing checks when they are used. ---- */
+
+static uintptr_t latest_return;
+
+static NOINLINE uintptr_t walk_until_warm(uintptr_t unused) {
+    void *pcs[MOST_FRAMES];
+    latest_return = (uintptr_t)__builtin_return_address(0);
+    for (int i = 0; i < JU_WALKS_BEFORE_SHORT_RULES + 2; i++)
+        ju_backtrace(pcs, MOST_FRAMES);
+    return unused;
+}
+
+static bool has_short_rule(uintptr_t key) {
+    return ju_find_short_rule(key, &(uint64_t){0});
+}
+
+static uintptr_t warm_return_address(gen_function function) {
+    gen_run(function, (uintptr_t)walk_until_warm, 0, 0);
+    assert_true(has_short_rule(latest_return));
+    return latest_return;
+}
+
+TEST(short_rules_go_with_their_code_and_no_other) {
+    enum { LARGE = 8 * JU_SHORT_RULES };
+    gen_arena arena = gen_arena_new(4 * LARGE, 0);
+    gen_function other = finish_caller("other", (gen_frame){.size = 32});
+    const size_t sizes[] = {0, LARGE};
+    for (size_t i = 0; i < JU_COUNT(sizes); i++) {
+        gen_write_caller(assembler, (gen_frame){.size = 48});
+        gen_function function = gen_place(assembler, &arena);
+        assert_int_equal(ju_register(assembler->builder, "changing", function.code,
+                                     function.size + sizes[i], &function.handle),
+                         JU_OK);
+        uintptr_t key = warm_return_address(function);
+        ju_flush_cache();
+        assert_false(has_short_rule(key));
+
+        warm_return_address(function);
+        gen_write_code(function.code + 2 * LARGE, function.code, function.size);
+        function.code += 2 * LARGE;
+        assert_int_equal(ju_move(function.handle, function.code), JU_OK);
+        assert_false(has_short_rule(key));
+
+        key = warm_return_address(function);
+        uintptr_t other_key = warm_return_address(other);
+        gen_deregister(&function, 1);
+        assert_false(has_short_rule(key));
+        assert_true(has_short_rule(other_key));
+    }
+    gen_arena_free(&arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_reader_never_gets_parts_of_two_entries),
         cmocka_unit_test(walks_and_throws_stay_right_beside_removal_reuse_moves_and_flushes),
+        cmocka_unit_test(short_rules_go_with_their_code_and_no_other),
     };
     return cmocka_run_group_tests(tests, open_assembler, close_assembler);
 }

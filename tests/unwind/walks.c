@@ -62,7 +62,8 @@ NOINLINE uintptr_t agree_with_libgcc(uintptr_t unused) {
     /* riscv64's C library may have no rules for the start of a thread. A backtrace guesses on. */
     bool ends_without_rules = ju_host_arch() == JU_ARCH_RISCV64 &&
                               !_Unwind_FindEnclosingFunction(libgcc.pcs[libgcc.count - 1]);
-    for (int round = 0; round < 3; round++) {
+    /* Enough to go by the FDEs, by cached rules, and at last by short rules. */
+    for (int round = 0; round < 20; round++) {
         errno = EDOM;
         ours.count = ju_backtrace(ours.pcs, ends_without_rules ? libgcc.count : MOST_FRAMES);
         assert_int_equal(errno, EDOM);

@@ -3,6 +3,7 @@
  * An object is usually relocatable, with the address of each loaded section filled in. */
 #include "tools/stack/gdb_list.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
 #include "remote/remote.h"
 #include "tools/stack/debug_info.h"

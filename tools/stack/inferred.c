@@ -1,6 +1,7 @@
 /* Runs jitunwind-infer on a copy of the code, and keeps the result until the code changes. */
 #include "tools/stack/inferred.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
 #include "jitunwind/infer.h"
 #include "remote/remote.h"
@@ -31,7 +32,7 @@ bool inferred_rules_find(inferred_rules *rules, ju_remote *remote, const code_pl
     if (!function->size || function->size > LARGEST_FUNCTION ||
         ju_remote_append(remote, function->start, function->size, &rules->code))
         return false;
-    uintptr_t key = (uintptr_t)ju_elf_hash(function->start, rules->code.bytes, rules->code.size);
+    uintptr_t key = (uintptr_t)ju_mix_bytes(function->start, rules->code.bytes, rules->code.size);
     frame_table *table = ju_pointer(ju_map_next(&rules->tables, key, &(size_t){0}));
     if (!table) {
         table = ju_allocate_zeroed(sizeof *table);

@@ -1,6 +1,7 @@
 /* A hash table of byte strings, and formatting into a buffer. */
 #include "tools/stack/pool.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
 
 #include <stdarg.h>

@@ -6,6 +6,7 @@ ju_core_sources(
     lookup.c
     record.c
     record_read.c
+    series.c
     shape.c
     shared_text.c
     source_frames.c

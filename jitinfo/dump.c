@@ -22,12 +22,11 @@ static void print_fragment(ju_text *text, const ju_record *record, ju_function_i
     static const char *const kinds[] = {[JU_FUNCTION_METHOD] = "method",
                                         [JU_FUNCTION_TRAMPOLINE] = "trampoline",
                                         [JU_FUNCTION_FUNCLET] = "funclet"};
-    uintptr_t start = JU_LOAD(record->start);
+    ju_fde fde = {0};
+    ju_status status = ju_decode_record(record, id, &fde);
     ju_print(text, "%s ", kinds[JU_LOAD(record->flags) & JU_RECORD_KIND_MASK]);
     print_quoted_name(text, JU_LOAD(record->name));
-    ju_print(text, " 0x%" PRIxPTR "..0x%" PRIxPTR "\n", start, start + JU_LOAD(record->size));
-    ju_fde fde;
-    ju_status status = ju_decode_record(record, id, &fde);
+    ju_print(text, " 0x%" PRIx64 "..0x%" PRIx64 "\n", fde.start, fde.start + fde.size);
     if (status)
         ju_print(text, "  error: %s\n", ju_status_text(status));
     else
@@ -115,11 +114,12 @@ static void print_source_locations(ju_text *text, const ju_detail *detail) {
 size_t ju_dump_function(ju_function_id id, char *buffer, size_t size) {
     ju_text text = {buffer, size, 0};
     ju_lock();
-    const ju_record *first = ju_record_of(id);
+    ju_function function;
+    const ju_record *first = ju_lookup_id(id, &function) ? function.internal : NULL;
     const ju_detail *detail = first ? JU_LOAD(first->detail) : NULL;
     if (!first)
         ju_print(&text, "error: no function has the id 0x%" PRIx64 "\n", id);
-    for (const ju_record *record = first; record && JU_LOAD(record->id) == id;
+    for (const ju_record *record = first; record && (record == first || JU_LOAD(record->id) == id);
          record = ju_record_at(record->next))
         print_fragment(&text, record, id);
     if (detail) {

@@ -3,6 +3,7 @@
 #include "jitinfo/lookup.h"
 
 #include "jitinfo/clause_index.h"
+#include "jitinfo/series.h"
 #include "jitunwind/source.h"
 
 bool ju_lookup(ju_pc pc, ju_function *function) {
@@ -21,6 +22,10 @@ static bool read_record_start(const ju_record *record, uint64_t id, ju_function 
 
 bool ju_lookup_id(ju_function_id id, ju_function *function) {
     const ju_record *record = ju_record_of(id);
+    uintptr_t start;
+    if (record && JU_UNLIKELY(JU_LOAD(record->flags) & JU_RECORD_SERIES))
+        return ju_find_start_of_member(record, id, &start) &&
+               ju_read_record(record, start, function) && function->id == id;
     return record && read_record_start(record, id, function);
 }
 
@@ -29,12 +34,29 @@ typedef struct next_function_search {
     ju_function *lowest;
 } next_function_search;
 
+/* Reads the first function of a record that begins at or above `low`, or else one below that. */
+static bool read_first_from(const ju_record *record, uintptr_t low, ju_function *function) {
+    if (!read_record_start(record, JU_ACQUIRE(record->id), function))
+        return false;
+    while (function->start < low && (JU_LOAD(record->flags) & JU_RECORD_SERIES)) {
+        uintptr_t end = function->start + function->size;
+        uintptr_t address = end > low ? end : low;
+        uint64_t id;
+        uint32_t flags;
+        if (!ju_copy_record(record, address, function, &id, &flags) ||
+            !(flags & JU_RECORD_SERIES) || !ju_narrow_to_member(function, address) ||
+            !ju_record_still_is(record, id))
+            return false;
+        function->offset = 0;
+    }
+    return true;
+}
+
 static bool starts_in_range(void *context, const ju_record *record, uintptr_t low, uintptr_t high,
                             uintptr_t *start) {
     next_function_search *search = context;
     ju_function function;
-    if (!read_record_start(record, JU_ACQUIRE(record->id), &function) || function.start < low ||
-        function.start > high)
+    if (!read_first_from(record, low, &function) || function.start < low || function.start > high)
         return false;
     *start = function.start;
     if (!search->found || function.start < search->lowest->start)

@@ -4,8 +4,8 @@
 
 #include "jitinfo/table.h"
 
-/* Does as ju_read_record, but leaves two things to the caller: adding the fragment's offset in its
- * function, and checking that the record still has `*id`. */
+/* Does as ju_read_record, but leaves three things to the caller: adding the fragment's offset in
+ * its function, finding the member of a series, and checking that the record still has `*id`. */
 JU_INLINE bool ju_copy_record(const ju_record *record, uintptr_t address, ju_function *function,
                               uint64_t *id, uint32_t *flags) {
     *id = JU_ACQUIRE(record->id);
@@ -33,7 +33,7 @@ JU_INLINE bool ju_find_function(uintptr_t address, ju_function *function) {
     uint32_t flags;
     if (JU_LIKELY(ju_table_guess(address, &record)) &&
         JU_LIKELY(ju_copy_record(record, address, function, &id, &flags)) &&
-        JU_LIKELY(flags < 1U << JU_RECORD_FRAGMENT_SHIFT) &&
+        JU_LIKELY(!(flags & (~0U << JU_RECORD_FRAGMENT_SHIFT | JU_RECORD_SERIES))) &&
         JU_LIKELY(ju_record_still_is(record, id)))
         return true;
     return ju_table_find(address, function);

@@ -47,12 +47,20 @@ ju_function_id ju_new_id(uint32_t index) {
     return (++ju_records.serial << JU_INDEX_BITS | index) & ~JU_ID_PENDING;
 }
 
+void ju_reserve_member_ids(void) {
+    ju_records.serial += JU_SERIES_IDS;
+}
+
 ju_record *ju_record_of(ju_function_id id) {
     uint32_t index = ju_index_of(id);
     if (!ju_id_is_live(id) || !index || index > JU_ACQUIRE(ju_records.end))
         return NULL;
     ju_record *record = ju_record_at(index);
-    return JU_ACQUIRE(record->id) == id ? record : NULL;
+    uint64_t own_id = JU_ACQUIRE(record->id);
+    bool is_named = own_id == id ||
+                    (ju_is_member_id(own_id, id) && (JU_LOAD(record->flags) & JU_RECORD_SERIES) &&
+                     ju_record_still_is(record, own_id));
+    return is_named ? record : NULL;
 }
 
 void ju_forget_records(void) {

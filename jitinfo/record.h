@@ -24,19 +24,26 @@
 
 #include <stdalign.h>
 
-/* An id is a serial number above the index of the function's first record. */
-enum { JU_INDEX_BITS = 27, JU_CHUNK_BITS = 9, JU_CHUNK_RECORDS = 1 << JU_CHUNK_BITS };
+/* An id is a serial number above the index of the function's first record. The members of a
+ * series (series.h) have the JU_SERIES_IDS serial numbers from that of its record on. */
+enum {
+    JU_SERIES_IDS = 1024,
+    JU_INDEX_BITS = 27,
+    JU_CHUNK_BITS = 9,
+    JU_CHUNK_RECORDS = 1 << JU_CHUNK_BITS
+};
 #define JU_ID_PENDING ((uint64_t)1 << 63) /* filled in, but not yet published */
 
 enum {
     JU_RECORD_KIND_MASK = 3,
-    JU_RECORD_HEAD = 1 << 2,         /* the first of its batch: its id is the handle */
-    JU_RECORD_FOREIGN = 1 << 3,      /* from the accelerator; `fde` is borrowed */
-    JU_RECORD_INDEX_ONLY = 1 << 4,   /* not given to the system unwinders */
-    JU_RECORD_DISPATCHED = 1 << 5,   /* our personality and dispatcher run its clauses */
-    JU_RECORD_MOVING = 1 << 6,       /* new code may overlap it for now */
-    JU_RECORD_GROWN = 1 << 7,        /* first records only: it keeps older descriptions */
-    JU_RECORD_DISPLACED = 1 << 10,   /* foreign, and an index-only record has its place */
+    JU_RECORD_HEAD = 1 << 2,       /* the first of its batch: its id is the handle */
+    JU_RECORD_FOREIGN = 1 << 3,    /* from the accelerator; `fde` is borrowed */
+    JU_RECORD_INDEX_ONLY = 1 << 4, /* not given to the system unwinders */
+    JU_RECORD_DISPATCHED = 1 << 5, /* our personality and dispatcher run its clauses */
+    JU_RECORD_MOVING = 1 << 6,     /* new code may overlap it for now */
+    JU_RECORD_GROWN = 1 << 7,      /* first records only: it keeps older descriptions */
+    JU_RECORD_SERIES = 1 << 8,     /* foreign; it covers many functions, and `fde` is their index */
+    JU_RECORD_DISPLACED = 1 << 10, /* foreign, and an index-only record has its place */
     JU_RECORD_BORROWS_FDE = 1 << 11, /* index-only, and `fde` is the displaced record's */
     JU_RECORD_CALLED = 1 << 12,      /* a fragment that begins a funclet */
     JU_RECORD_PADDED = 1 << 13,      /* JU_BATCH_PADDED */
@@ -111,13 +118,21 @@ static inline unsigned ju_fragment_number(const ju_record *record) {
     return JU_LOAD(record->flags) >> JU_RECORD_FRAGMENT_SHIFT;
 }
 
+/* Whether `id`, which a record has once given out, is a member of the series that it now holds. Any
+ * later use of the record has a higher serial number. */
+JU_INLINE bool ju_is_member_id(uint64_t record_id, uint64_t id) {
+    return ju_id_is_live(record_id) && id - record_id < (uint64_t)JU_SERIES_IDS << JU_INDEX_BITS;
+}
+
 /* Ends a read that began by loading `id`, and says whether what was read is valid (R4). */
 JU_INLINE bool ju_record_still_is(const ju_record *record, uint64_t id) {
     JU_FENCE(memory_order_acquire);
-    return JU_LOAD(record->id) == id;
+    uint64_t now = JU_LOAD(record->id);
+    return JU_LIKELY(now == id) || ju_is_member_id(now, id);
 }
 
-/* The live record that `id` names, or NULL. Readers check it again when they have read it. */
+/* The live record that `id` names, or NULL. A series may have no member with that id. Readers check
+ * it again when they have read it. */
 ju_record *ju_record_of(ju_function_id id);
 
 /* Fills in `function` for the instruction at `address`. False if the record is not live or does
@@ -130,6 +145,9 @@ bool ju_read_record(const ju_record *record, uintptr_t address, ju_function *fun
 struct ju_fde;
 ju_status ju_decode_record(const ju_record *record, uint64_t id, struct ju_fde *fde);
 
+/* Decodes an FDE of this process, whose CIE comes before it. */
+ju_status ju_decode_fde_at(const uint8_t *bytes, struct ju_fde *fde);
+
 /* ---- Writers, under the lock. ---- */
 
 /* Gives the index of an unpublished record, which has no id, successor or attachment. */
@@ -137,6 +155,15 @@ ju_status ju_new_record(uint32_t *index);
 
 /* An id, not yet published, for the function whose first record is at `index`. */
 ju_function_id ju_new_id(uint32_t index);
+
+/* Keeps the ids after the latest for the members of its series. */
+void ju_reserve_member_ids(void);
+
+/* Lets readers see the records of a batch, which are filled in (R3). */
+static inline void ju_make_records_live(uint32_t first) {
+    JU_EACH_RECORD (record, ju_record_at(first))
+        JU_RELEASE(record->id, JU_LOAD(record->id) & ~JU_ID_PENDING);
+}
 
 /* For going through every batch: `index` is from 1 to ju_records.end. */
 static inline bool ju_begins_live_batch(uint32_t index) {

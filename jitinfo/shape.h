@@ -30,6 +30,10 @@ static inline size_t ju_frame_record_size(const uint8_t *record) {
     return sizeof length + length;
 }
 
+static inline bool ju_is_cie(const uint8_t *record) {
+    return !memcmp(record + JU_FDE_CIE_POINTER, &(uint32_t){0}, sizeof(uint32_t));
+}
+
 static inline const uint8_t *ju_cie_of(const uint8_t *fde) {
     uint32_t distance;
     memcpy(&distance, fde + JU_FDE_CIE_POINTER, sizeof distance);

@@ -20,6 +20,9 @@
  *     fence). A reader trusts a miss only if `recycled` is the same before (acquire) and after
  *     (acquire fence). It retries only when a writer has finished such a step, never while one is
  *     in it, so it can interrupt a writer on its own thread.
+ * T5. A record that is giving way to several others is `lifted` before it leaves the tree (release
+ *     fence), and readers that miss in the tree (acquire fence) try it. `recycled` changes after
+ *     the others are in and before it stops being lifted.
  *
  * tests/jitinfo checks these rules. */
 #ifndef JU_JITINFO_TABLE_H
@@ -64,6 +67,7 @@ typedef struct ju_range_table {
     _Atomic(atomic_uintptr_t *) shortcuts[JU_SHORTCUTS];
     alignas(64) atomic_uintptr_t roots[8]; /* cells of JU_ROOT_SHIFT */
     alignas(64) _Atomic uint64_t recycled;
+    _Atomic uint32_t lifted; /* a record's index, or 0 */
 } ju_range_table;
 
 extern JU_HIDDEN ju_range_table ju_table;
@@ -166,11 +170,11 @@ static inline ju_node *ju_pages_holding(uintptr_t low, uintptr_t high) {
     return holds ? pages : NULL;
 }
 
-/* Sets aside what one insertion can need. False if there is no memory. */
-bool ju_table_reserve(void);
+/* Sets aside what so many insertions can need. False if there is no memory. */
+bool ju_table_reserve(size_t insertions);
 
-/* The same, and also enough to remove this many records and insert them again. Their new places
- * must be ones that the table has ranges at after the next insertion. */
+/* The same for one, and also enough to remove this many records and insert them again. Their new
+ * places must be ones that the table has ranges at after the next insertion. */
 bool ju_table_reserve_for_move(size_t records);
 
 /* A record that overlaps the range and is not JU_RECORD_MOVING, or NULL. */
@@ -198,6 +202,13 @@ void ju_table_remove(uint32_t index);
 /* Gives one record's place to another with the same range. Both are live, so a reader finds one or
  * the other, and the old one may die afterwards (T4). Needs no memory. */
 void ju_table_replace(uint32_t old_index, uint32_t new_index);
+
+/* Takes a record out of the tree, so that others can be inserted in its range, while readers still
+ * find it (T5). Afterwards it is either dropped, or put back, which is an insertion. Both do
+ * nothing if there is none. */
+void ju_table_lift(uint32_t index);
+void ju_table_drop_lifted(void);
+void ju_table_put_back_lifted(void);
 
 /* Forgets the spare nodes of an empty table, before the pool is released. */
 void ju_table_forget(void);

@@ -1,5 +1,5 @@
 /* Searches the table of code ranges from its roots, for an address or for the first record in a
- * range. The rules T1 to T4 are in table.h. */
+ * range. The rules T1 to T5 are in table.h. */
 #include "jitinfo/table.h"
 
 ju_range_table ju_table;
@@ -8,6 +8,12 @@ ju_range_table ju_table;
 static bool nothing_recycled_since(uint64_t recycled) {
     JU_FENCE(memory_order_acquire);
     return JU_LOAD(ju_table.recycled) == recycled;
+}
+
+/* After a miss in the tree, this is the record to try, or NULL (T5). */
+static const ju_record *lifted_record(void) {
+    JU_FENCE(memory_order_acquire);
+    return ju_record_at(JU_ACQUIRE(ju_table.lifted));
 }
 
 static bool read_leaf(uintptr_t address, ju_function *function) {
@@ -29,6 +35,9 @@ bool ju_table_find(uintptr_t address, ju_function *function) {
     do {
         recycled = JU_ACQUIRE(ju_table.recycled);
         if (read_leaf(address, function))
+            return true;
+        const ju_record *lifted = lifted_record();
+        if (JU_UNLIKELY(lifted) && ju_read_record(lifted, address, function))
             return true;
     } while (!nothing_recycled_since(recycled));
     return false;
@@ -100,7 +109,8 @@ static const ju_record *first_in_cells(range_search *search, const atomic_uintpt
         if (found || last == high)
             return found;
         low = last + 1;
-        if ((low >> shift) % CELLS_PER_CHECKPOINT == 0 && nothing_recycled_since(search->recycled))
+        if ((low >> shift) % CELLS_PER_CHECKPOINT == 0 && !lifted_record() &&
+            nothing_recycled_since(search->recycled))
             search->resume = low;
     }
 }
@@ -112,6 +122,11 @@ const ju_record *ju_table_first(uintptr_t low, uintptr_t high, ju_record_test *a
         search.recycled = JU_ACQUIRE(ju_table.recycled);
         const ju_record *found = first_in_cells(&search, ju_table.roots, JU_ROOT_SHIFT,
                                                 JU_COUNT(ju_table.roots) - 1, search.resume, high);
+        const ju_record *lifted = lifted_record();
+        uintptr_t start;
+        if (JU_UNLIKELY(lifted) && accepts(context, lifted, search.resume, high, &start) &&
+            (!found || start < JU_LOAD(found->start)))
+            found = lifted;
         if (nothing_recycled_since(search.recycled))
             return found;
     }

@@ -1,5 +1,5 @@
 /* Inserts records in the table of code ranges and removes them. Readers run meanwhile, so the
- * stores keep the order that the rules T1 to T4 in table.h promise. Callers hold the lock. */
+ * stores keep the order that the rules T1 to T5 in table.h promise. Callers hold the lock. */
 #include "jitinfo/table.h"
 
 #include "base/pool.h"
@@ -100,12 +100,21 @@ static bool reserve_buckets(size_t count) {
     return true;
 }
 
-bool ju_table_reserve(void) {
-    if (JU_LIKELY(spare.bucket_count >= SPARE_BUCKETS && spare.splits.count >= SPARE_SPLITS &&
-                  spare.directories.count >= SPARE_DIRECTORIES))
+bool ju_table_reserve(size_t insertions) {
+    size_t buckets = insertions * SPARE_BUCKETS;
+    size_t splits = insertions * SPARE_SPLITS;
+    size_t directories = insertions * SPARE_DIRECTORIES;
+    if (JU_LIKELY(spare.bucket_count >= buckets && spare.splits.count >= splits &&
+                  spare.directories.count >= directories))
         return true;
-    return reserve_buckets(SPARE_BUCKETS) && reserve_nodes(JU_SLOT_SPLIT, SPARE_SPLITS) &&
-           reserve_nodes(JU_SLOT_DIRECTORY, SPARE_DIRECTORIES);
+    return reserve_buckets(buckets) && reserve_nodes(JU_SLOT_SPLIT, splits) &&
+           reserve_nodes(JU_SLOT_DIRECTORY, directories);
+}
+
+/* Makes readers that have missed look again, before the next change (T4). */
+static void announce_recycling(void) {
+    JU_RELEASE(ju_table.recycled, JU_LOAD(ju_table.recycled) + 1);
+    JU_FENCE(memory_order_release);
 }
 
 /* Putting records back can take more buckets than they had. Those that are alone in the cells of a
@@ -121,8 +130,7 @@ static void recycle_slot(atomic_uintptr_t *slot, uintptr_t replacement) {
     uintptr_t old = JU_LOAD(*slot);
     unsigned tag = ju_slot_tag(old);
     JU_RELEASE(*slot, replacement);
-    JU_RELEASE(ju_table.recycled, JU_LOAD(ju_table.recycled) + 1);
-    JU_FENCE(memory_order_release);
+    announce_recycling();
     if (tag == JU_SLOT_BUCKET) {
         ju_bucket *bucket = ju_slot_target(old, tag);
         clear_lanes(bucket, replacement ? (1U << JU_LANES) - 1 : 0);
@@ -391,8 +399,24 @@ void ju_table_replace(uint32_t old_index, uint32_t new_index) {
     replace_in_cells(ju_table.roots, JU_ROOT_SHIFT, JU_COUNT(ju_table.roots) - 1, old_index,
                      new_index, whole_record(old_index));
     /* A reader that has loaded the old index, and then finds that record dead, must look again. */
-    JU_RELEASE(ju_table.recycled, JU_LOAD(ju_table.recycled) + 1);
+    announce_recycling();
+}
+
+void ju_table_lift(uint32_t index) {
+    JU_RELEASE(ju_table.lifted, index);
     JU_FENCE(memory_order_release);
+    ju_table_remove(index);
+}
+
+void ju_table_drop_lifted(void) {
+    announce_recycling();
+    JU_STORE(ju_table.lifted, 0);
+}
+
+void ju_table_put_back_lifted(void) {
+    if (JU_LOAD(ju_table.lifted))
+        ju_table_insert(JU_LOAD(ju_table.lifted));
+    ju_table_drop_lifted();
 }
 
 void ju_table_forget(void) {

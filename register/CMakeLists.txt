@@ -2,6 +2,7 @@ ju_core_sources(
     accelerate.c
     fde_finder.c
     foreign.c
+    foreign_series.c
     grow.c
     import.c
     next.c

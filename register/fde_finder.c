@@ -1,6 +1,7 @@
 /* _Unwind_Find_FDE, for libgcc and for anyone else who calls it. */
 #include "base/hash.h"
 #include "jitinfo/lookup.h"
+#include "jitinfo/series.h"
 #include "register/accel.h"
 #include "register/true_fde.h"
 
@@ -8,16 +9,28 @@
  * answers that search, and it does so with the same address. */
 static const char probe;
 
+static JU_NOINLINE const void *fde_in_series(const ju_record *record, uint64_t id, uintptr_t start,
+                                             uintptr_t pc, ju_fde_bases *bases) {
+    ju_function function = {.id = id, .start = start, .internal = record};
+    if (!ju_narrow_to_member(&function, pc) || function.start > pc)
+        return NULL;
+    *bases = (ju_fde_bases){.function = ju_pointer(function.start)};
+    return ju_fde_of_member(record, function.id);
+}
+
 JU_INLINE const void *fde_of_record(const ju_record *record, uintptr_t pc, ju_fde_bases *bases) {
     uint64_t id = JU_ACQUIRE(record->id);
     uintptr_t start = JU_LOAD(record->start);
     const uint8_t *fde = JU_LOAD(record->fde);
-    bool is_foreign = JU_LOAD(record->flags) & (JU_RECORD_FOREIGN | JU_RECORD_BORROWS_FDE);
+    uint32_t flags = JU_LOAD(record->flags);
     if (JU_UNLIKELY(pc - start >= JU_LOAD(record->size) || !ju_id_is_live(id) ||
                     !ju_record_still_is(record, id)))
         return NULL;
+    if (JU_UNLIKELY(flags & JU_RECORD_SERIES))
+        return fde_in_series(record, id, start, pc, bases);
     *bases = (ju_fde_bases){.function = ju_pointer(start)};
-    return JU_LIKELY(is_foreign) ? fde : ju_true_fde(record, id);
+    return JU_LIKELY(flags & (JU_RECORD_FOREIGN | JU_RECORD_BORROWS_FDE)) ? fde
+                                                                          : ju_true_fde(record, id);
 }
 
 /* A cache of results in modules that stay loaded. Its two words are not stored atomically together,

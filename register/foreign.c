@@ -6,8 +6,10 @@
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
 #include "register/accel.h"
+#include "register/foreign_series.h"
 #include "register/prepare.h"
 #include "register/publish.h"
+#include "register/tools.h"
 
 static struct {
     /* Maps a table's address to the index of its first record. The attachment of each of its
@@ -17,44 +19,43 @@ static struct {
     ju_unwinder_calls real;
 } foreign;
 
-/* Returns the bytes from the lowest CIE that the table uses, which may lie before the table, to its
- * terminator. The result is empty for a table that must be left to libgcc: one with 64-bit lengths,
- * with a CIE after its FDE, or with a CIE at its end. register/system/table.c ends a table with a
- * CIE to say that its FDEs will change. */
-static ju_section foreign_section(const uint8_t *table) {
-    uintptr_t lowest = (uintptr_t)table;
-    const uint8_t *record = table;
-    bool ends_in_cie = false;
-    for (uint32_t head[2]; memcpy(head, record, sizeof *head), head[0];
-         record += sizeof *head + head[0]) {
-        memcpy(head, record, sizeof head);
-        if (head[0] > INT32_MAX || head[1] > INT32_MAX)
-            return (ju_section){0};
-        ends_in_cie = !head[1];
-        if (head[1] && (uintptr_t)ju_cie_of(record) < lowest)
-            lowest = (uintptr_t)ju_cie_of(record);
+/* Decodes the next FDE that covers something, from `*next` on, and moves past it. It fails for a
+ * table that must be left to libgcc: one with 64-bit lengths, with a CIE after its FDE, or with a
+ * CIE at its end. register/system/table.c ends a table with a CIE to say that its FDEs will change.
+ */
+static ju_status next_foreign_fde(const uint8_t **next, ju_fde *fde) {
+    for (bool follows_cie = false;;) {
+        const uint8_t *record = *next;
+        size_t length = ju_frame_record_size(record) - sizeof(uint32_t);
+        if (!length || length > INT32_MAX)
+            return length || follows_cie ? JU_ERR_UNSUPPORTED : JU_END;
+        *next += sizeof(uint32_t) + length;
+        if ((follows_cie = ju_is_cie(record)))
+            continue;
+        ju_status status = ju_decode_fde_at(record, fde);
+        if (status || (fde->start && fde->size))
+            return status;
     }
-    if (ends_in_cie)
-        return (ju_section){0};
-    return (ju_section){
-        .bytes = ju_pointer(lowest), .size = (uintptr_t)record - lowest, .address = lowest};
 }
 
-static bool prepare_foreign(ju_record_list *records, void *table) {
-    ju_section section = foreign_section(table);
-    size_t offset = (uintptr_t)table - (uintptr_t)section.address;
+/* The first function always has a record of its own, which stands for the table. */
+static bool prepare_foreign(ju_record_list *records, void *table, bool allows_series) {
+    const uint8_t *next = table;
+    const uint8_t *scanned = next; /* No series begins before this. */
     ju_fde fde;
     ju_status status;
-    while ((status = ju_next_fde(&section, &offset, &fde, NULL)) == JU_OK) {
-        ju_function_id id = 0;
-        if (!fde.start || !fde.size)
+    while ((status = next_foreign_fde(&next, &fde)) == JU_OK) {
+        if (allows_series && records->first && next > scanned &&
+            ju_append_series(records, &fde, &scanned)) {
+            next = scanned;
             continue;
+        }
         if (fde.start + fde.size > UINTPTR_MAX ||
             ju_append_record(records, (uintptr_t)fde.start, (size_t)fde.size, JU_RECORD_FOREIGN,
-                             &id))
+                             &(ju_function_id){0}))
             return false;
         JU_STORE(ju_record_at(records->last)->fde,
-                 (const uint8_t *)section.bytes + fde.record.offset);
+                 (const uint8_t *)fde.section.bytes + fde.record.offset);
         *ju_attachment_at(records->last) = table;
     }
     return status == JU_END && records->first;
@@ -88,23 +89,21 @@ static bool evict_table_of(const ju_record *record) {
  * first, or our records of them would hide the new one. This happens because some JITs reuse
  * addresses and never deregister. */
 static JU_COLD void evict_tables_in_the_way(void *table) {
-    ju_section section = foreign_section(table);
-    size_t offset = (uintptr_t)table - (uintptr_t)section.address;
-    for (ju_fde fde; ju_next_fde(&section, &offset, &fde, NULL) == JU_OK;) {
+    const uint8_t *next = table;
+    for (ju_fde fde; next_foreign_fde(&next, &fde) == JU_OK;) {
         const ju_record *other;
-        while (fde.start && fde.size &&
-               (other = ju_table_overlap((uintptr_t)fde.start, (size_t)fde.size)) &&
+        while ((other = ju_table_overlap((uintptr_t)fde.start, (size_t)fde.size)) &&
                (JU_LOAD(other->flags) & JU_RECORD_FOREIGN) && evict_table_of(other))
             continue;
     }
 }
 
-static ju_status take_table(void *table, ju_libgcc_object *object) {
+static ju_status take_table(void *table, ju_libgcc_object *object, bool allows_series) {
     ju_record_list records = {0};
     uintptr_t key = (uintptr_t)table;
     ju_status status = JU_ERR_MEMORY;
-    bool is_mapped =
-        prepare_foreign(&records, table) && ju_map_add(&foreign.tables, key, records.first);
+    bool is_mapped = prepare_foreign(&records, table, allows_series) &&
+                     ju_map_add(&foreign.tables, key, records.first);
     bool has_object = is_mapped && object && ju_map_add(&foreign.objects, key, (uintptr_t)object);
     if (!is_mapped || (object && !has_object))
         ju_discard_records(records.first);
@@ -133,7 +132,11 @@ bool ju_accel_take(void *table, ju_libgcc_object *object, const ju_unwinder_call
     uint32_t older = (uint32_t)ju_map_next(&foreign.tables, (uintptr_t)table, &probes);
     if (JU_UNLIKELY(older))
         evict_table_of(ju_record_at(older));
-    ju_status status = take_table(table, object);
+    /* Tools need a record for each function. So does a table with other code between its own. */
+    bool allows_series = !JU_LOAD(ju_tool_switches);
+    ju_status status = take_table(table, object, allows_series);
+    if (status == JU_ERR_OVERLAP && allows_series)
+        status = take_table(table, object, false);
     if (status == JU_ERR_OVERLAP)
         evict_tables_in_the_way(table);
     ju_unlock();

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/pool.h"
 #include "jitinfo/history.h"
+#include "jitinfo/series.h"
 #include "jitinfo/shape.h"
 #include "throw/personality.h"
 #include "unwind/short_rules.h"
@@ -146,6 +147,9 @@ void ju_discard_records(uint32_t first) {
             free_older_descriptions(index);
         if (JU_LOAD(record->fde) && !(JU_LOAD(record->flags) & JU_RECORD_FOREIGN))
             ju_release_shape(JU_LOAD(record->fde));
+        if (JU_UNLIKELY(JU_LOAD(record->flags) & JU_RECORD_SERIES))
+            ju_pool_free(ju_pointer((uintptr_t)ju_series_of(record)),
+                         ju_series_size(ju_series_of(record)->block_count));
         uint32_t next = record->next;
         ju_free_record(index);
         index = next;

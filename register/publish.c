@@ -2,8 +2,10 @@
 #include "register/publish.h"
 
 #include "elf/module.h"
+#include "jitinfo/series.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
+#include "register/foreign_series.h"
 #include "register/prepare.h"
 #include "register/system/tables.h"
 #include "register/takeover.h"
@@ -24,10 +26,18 @@ static JU_COLD ju_status refuse_overlap(const ju_record *record, uintptr_t start
                    other_start + JU_LOAD(other->size));
 }
 
+static bool is_live_series(const ju_record *record) {
+    return (JU_LOAD(record->flags) & JU_RECORD_SERIES) && ju_id_is_live(JU_LOAD(record->id));
+}
+
 ju_status ju_make_room(const ju_record *record, uintptr_t start, size_t size) {
-    if (!ju_table_reserve())
-        return ju_fail_memory();
     for (const ju_record *other; (other = ju_table_overlap(start, size));) {
+        if (is_live_series(other)) { /* The range may lie between two of its members. */
+            ju_status status = ju_break_up_series(ju_series_of(other)->batch);
+            if (status)
+                return status;
+            continue;
+        }
         /* Without the accelerator, another JIT's table would not block our registration. So it is
          * handed to libgcc to make room. */
         bool other_is_foreign = JU_LOAD(other->flags) & JU_RECORD_FOREIGN;
@@ -35,7 +45,7 @@ ju_status ju_make_room(const ju_record *record, uintptr_t start, size_t size) {
             !ju_evict_foreign(other))
             return refuse_overlap(record, start, size, other);
     }
-    return JU_OK;
+    return ju_table_reserve(1) ? JU_OK : ju_fail_memory();
 }
 
 static void remove_from_table(uint32_t first) {
@@ -55,8 +65,12 @@ JU_INLINE ju_status add_record(uint32_t index) {
  * evict foreign tables. */
 static JU_NOINLINE ju_status add_index_only_batch(uint32_t first) {
     JU_EACH_INDEX (index, first) {
+        const ju_record *record = ju_used_record(index);
+        const ju_record *other = ju_table_overlap(JU_LOAD(record->start), 1);
         ju_status status =
-            ju_find_record_to_take_over(ju_used_record(index)) ? JU_OK : add_record(index);
+            other && is_live_series(other) ? ju_break_up_series(ju_series_of(other)->batch) : JU_OK;
+        if (status == JU_OK && !ju_find_record_to_take_over(record))
+            status = add_record(index);
         if (status)
             return status;
     }
@@ -117,8 +131,7 @@ ju_status ju_publish(uint32_t first) {
         remove_and_discard(first);
         return status;
     }
-    JU_EACH_RECORD (record, ju_record_at(first))
-        JU_RELEASE(record->id, JU_LOAD(record->id) & ~JU_ID_PENDING); /* record.h R3 */
+    ju_make_records_live(first);
     if (JU_UNLIKELY(batch_is(first, JU_RECORD_INDEX_ONLY)))
         ju_begin_takeovers(first);
     forget_native_rules(first);
@@ -160,8 +173,9 @@ static ju_status reserve_new_ranges(uint32_t first, uintptr_t distance,
             return ju_fail(JU_ERR_ARGUMENT, "\"%.80s\" would leave the address space",
                            JU_LOAD(record->name));
         ju_function_id id = 0;
-        ju_status status =
-            ju_table_reserve_for_move(count) ? ju_make_room(record, start, size) : ju_fail_memory();
+        ju_status status = ju_make_room(record, start, size);
+        if (status == JU_OK && !ju_table_reserve_for_move(count))
+            status = ju_fail_memory();
         if (status || (status = ju_append_record(placeholders, start, size, 0, &id)))
             return status;
         ju_table_insert(placeholders->last);
@@ -230,6 +244,7 @@ void ju_undo_interrupted_change(void) {
             ju_table_remove(index);
         }
     }
+    ju_table_put_back_lifted();
     ju_give_all_batches(true);
 }
 

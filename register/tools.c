@@ -12,6 +12,7 @@
 #include "jitunwind/tools.h"
 #include "os/tracer.h"
 #include "perfjit/perf.h"
+#include "register/foreign_series.h"
 #include "register/settings.h"
 #include "register/verbose.h"
 
@@ -96,8 +97,10 @@ static ju_status show_all_to(const tool_driver *tool) {
 
 /* Starts a tool that is switched on, or makes it catch up. One that cannot open is switched off. */
 static ju_status start_tool(const tool_driver *tool) {
-    ju_status status = tool->open ? tool->open() : JU_OK;
-    if (status) {
+    ju_status status = ju_break_up_all_series(); /* Tools need a record for each function. */
+    if (status)
+        return note_tool_result(tool, status);
+    if (tool->open && (status = tool->open())) {
         atomic_fetch_and(&ju_tool_switches, ~tool->bit);
         return note_tool_result(tool, status);
     }

@@ -3,6 +3,8 @@
  * A writer may have been stopped anywhere. That needs nothing more than a signal handler on the
  * writer's own thread does (table.h T3, record.h R3): a record counts only while its id is live. */
 #include "base/error.h"
+#include "emit/frame.h"
+#include "jitinfo/series.h"
 #include "remote/remote.h"
 
 #include <inttypes.h>
@@ -107,7 +109,33 @@ static ju_status read_detail_head(ju_remote *remote, const ju_found_root *root, 
 
 /* ---- Records ---- */
 
-/* JU_NOT_FOUND if the record holds no registered function. */
+/* `series->block_count` is 0 if the record is not a series. */
+static ju_status read_remote_series(ju_remote *remote, const ju_found_root *root, uint64_t record,
+                                    ju_series *series) {
+    ju_status status = JU_OK;
+    series->block_count = 0;
+    if (!(ju_remote_uint(remote, record + root->head.record_flags, sizeof(uint32_t), &status) &
+          JU_RECORD_SERIES))
+        return status;
+    uint64_t address = ju_remote_word(remote, record + root->head.record_fde, &status);
+    uint64_t count = ju_remote_uint(remote, address + offsetof(ju_series, block_count),
+                                    sizeof series->block_count, &status);
+    if (status == JU_OK && count - 1 >= JU_SERIES_BLOCKS)
+        return broken_target("series", address);
+    if (status == JU_OK)
+        status = ju_remote_read(remote, address, series, ju_series_size((uint32_t)count));
+    series->block_count = status ? 0 : (uint32_t)count;
+    return status;
+}
+
+static ju_remote_function remote_member(ju_remote_function whole, const ju_member *member) {
+    whole.id = ju_member_id(whole.id, member->number);
+    whole.start += member->offset;
+    whole.size = member->size;
+    return whole;
+}
+
+/* JU_NOT_FOUND if the record holds no registered function. A series comes as one. */
 static ju_status read_remote_record(ju_remote *remote, const ju_found_root *root, uint32_t index,
                                     ju_remote_function *function) {
     const ju_root_head *at = &root->head;
@@ -158,8 +186,18 @@ static ju_status try_remote_record(ju_remote *remote, const ju_found_root *root,
     if (!index || index >= JU_MAX_FUNCTIONS)
         return broken_target("table under the root", root->address);
     ju_status status = read_remote_record(remote, root, (uint32_t)index, function);
-    if (status)
+    if (status || search->address - function->start >= function->size)
+        return status ? status : JU_NOT_FOUND;
+    ju_series series;
+    ju_member member;
+    if ((status = read_remote_series(remote, root, function->internal, &series)))
         return status;
+    if (series.block_count) {
+        if (!ju_search_series(&series, series.block_count,
+                              (uint32_t)(search->address - function->start), &member))
+            return JU_NOT_FOUND;
+        *function = remote_member(*function, &member);
+    }
     function->offset += search->address - function->start;
     return search->address - function->start < function->size ? JU_OK : JU_NOT_FOUND;
 }
@@ -223,19 +261,36 @@ typedef struct function_visitor {
     void *context;
 } function_visitor;
 
+/* Gives JU_END if the visitor has had enough. */
+static ju_status visit_remote_record(ju_remote *remote, const ju_found_root *root, uint32_t index,
+                                     const function_visitor *visitor) {
+    ju_remote_function whole;
+    ju_series series;
+    ju_status status;
+    if ((status = read_remote_record(remote, root, index, &whole)) ||
+        (status = read_remote_series(remote, root, whole.internal, &series)))
+        return status == JU_NOT_FOUND ? JU_OK : status;
+    if (!series.block_count)
+        return visitor->visit(visitor->context, &whole) ? JU_OK : JU_END;
+    for (uint32_t number = 0; number < series.block_count * JU_BLOCK_NUMBERS; number++) {
+        ju_member member;
+        if (!ju_get_member(&series, series.block_count, number, &member))
+            continue;
+        ju_remote_function function = remote_member(whole, &member);
+        if (!visitor->visit(visitor->context, &function))
+            return JU_END;
+    }
+    return JU_OK;
+}
+
 static ju_status visit_remote_records(ju_remote *remote, const ju_found_root *root, void *context) {
-    const function_visitor *visitor = context;
     ju_status status = JU_OK;
     uint64_t end = ju_remote_uint(remote, root->words[JU_ROOT_END], sizeof(uint32_t), &status);
     if (end >= JU_MAX_FUNCTIONS)
         return broken_target("count of functions", root->words[JU_ROOT_END]);
-    for (uint32_t index = 1; index <= end && status <= JU_NOT_FOUND; index++) {
-        ju_remote_function function;
-        status = read_remote_record(remote, root, index, &function);
-        if (status == JU_OK && !visitor->visit(visitor->context, &function))
-            return JU_OK;
-    }
-    return status ? status : JU_NOT_FOUND;
+    for (uint32_t index = 1; index <= end && !status; index++)
+        status = visit_remote_record(remote, root, index, context);
+    return status == JU_END ? JU_OK : status ? status : JU_NOT_FOUND;
 }
 
 ju_status ju_remote_each_function(ju_remote *remote,
@@ -253,8 +308,9 @@ static ju_status revisit_function(ju_remote *remote, const ju_remote_function *f
     *root = known_root(remote, function->root);
     ju_status status = *root ? read_root(remote, *root) : JU_OK;
     if (*root &&
-        function->id == ju_remote_uint(remote, function->internal + (*root)->head.record_id,
-                                       sizeof function->id, &status))
+        ju_is_member_id(ju_remote_uint(remote, function->internal + (*root)->head.record_id,
+                                       sizeof function->id, &status),
+                        function->id))
         return status;
     if (status)
         return status;
@@ -351,6 +407,25 @@ static ju_status copy_walked_detail(ju_remote *remote, uint64_t address, const j
     return status;
 }
 
+/* Replaces `*fde`, which is the address of the series' index. */
+static ju_status find_remote_member_fde(ju_remote *remote, const ju_found_root *root,
+                                        const ju_remote_function *function, uint64_t *fde) {
+    ju_status status = JU_OK;
+    uint32_t number = ju_member_number(
+        ju_remote_uint(remote, function->internal + root->head.record_id, 8, &status),
+        function->id);
+    *fde = ju_remote_uint(remote, *fde + offsetof(ju_series, first_fde), 8, &status) +
+           ju_remote_uint(remote, *fde + ju_series_size(number / JU_BLOCK_NUMBERS), 4, &status);
+    for (uint32_t slot = number % JU_BLOCK_NUMBERS, cies = 0; !status && cies < JU_BLOCK_MEMBERS;) {
+        bool is_cie = !ju_remote_uint(remote, *fde + JU_FDE_CIE_POINTER, 4, &status);
+        if (!is_cie && !slot--)
+            return status;
+        cies += is_cie;
+        *fde += 4 + ju_remote_uint(remote, *fde, 4, &status);
+    }
+    return status ? status : broken_target("series", function->internal);
+}
+
 ju_status ju_describe_remote_function(ju_remote *remote, const ju_remote_function *function,
                                       ju_code *code, uint64_t *fde) {
     const ju_found_root *root = known_root(remote, function->root);
@@ -368,6 +443,8 @@ ju_status ju_describe_remote_function(ju_remote *remote, const ju_remote_functio
     *fde = ju_remote_word(remote, record + root->head.record_fde, &status);
     uint64_t flags =
         ju_remote_uint(remote, record + root->head.record_flags, sizeof(uint32_t), &status);
+    if (status == JU_OK && (flags & JU_RECORD_SERIES))
+        status = find_remote_member_fde(remote, root, function, fde);
     code->has_no_rules = flags & JU_RECORD_NO_RULES;
     bool is_needed =
         head.lists[JU_LIST_VALUES].count || (detail && function->kind == JU_FUNCTION_FUNCLET);

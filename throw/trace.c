@@ -1,14 +1,15 @@
 /* Naming a trace's frames, perhaps long after the throw. */
 #include "jitunwind/throw.h"
 
+#include "jitinfo/record.h"
 #include "symbol/print.h"
 
 /* After a short move the old pc is still in the function, but at another offset. The frame's
- * reserved word has the low bits of the start as it was. */
+ * reserved word has the low bits of its record's start as it was. */
 static bool has_moved_a_little(const ju_trace_frame *frame) {
     ju_function function;
     return frame->function && frame->reserved && ju_lookup(frame->pc, &function) &&
-           (uint32_t)function.start != frame->reserved;
+           (uint32_t)JU_LOAD(((const ju_record *)function.internal)->start) != frame->reserved;
 }
 
 ju_status ju_symbolize_trace_frame(const ju_trace_frame *frame, ju_symbol *symbol, char *name,

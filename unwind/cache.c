@@ -37,8 +37,10 @@ static JU_UNCHECKED_READS bool is_taken(const ju_cache_entry *entry, uint64_t ke
     if (JU_LOAD(entry->key) == key || JU_ACQUIRE(entry->epoch) != epoch)
         return false;
     const ju_record *record = *(const ju_record *const volatile *)&entry->code.record;
-    return record == &ju_no_record || (JU_LOAD(record->id) == entry->code.identity &&
-                                       (uint32_t)JU_LOAD(record->start) == entry->record_start);
+    uint64_t id = JU_LOAD(record->id);
+    if (record == &ju_no_record || id != entry->code.identity)
+        return record == &ju_no_record || ju_is_member_id(id, entry->code.identity);
+    return (uint32_t)JU_LOAD(record->start) == entry->record_start;
 }
 
 static void note_collision(ju_rule_cache *cache) {

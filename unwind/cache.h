@@ -178,9 +178,11 @@ JU_INLINE bool ju_cache_read(const ju_rule_cache *cache, const ju_cache_entry *e
     JU_FENCE(memory_order_acquire);
     if (JU_UNLIKELY(JU_LOAD(entry->sequence) != sequence))
         return false;
-    if (JU_LIKELY(JU_ACQUIRE(record->id) == identity))
+    uint64_t id = JU_ACQUIRE(record->id);
+    if (JU_LIKELY(id == identity))
         return JU_LIKELY((uint32_t)JU_LOAD(record->start) == start);
     return identity == loaded->identities[0] || identity == loaded->identities[1] ||
+           ju_is_member_id(id, identity) ||
            ((identity & JU_MODULE_IDENTITY) && ju_confirm_module(loaded, key - 1, identity));
 }
 

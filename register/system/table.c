@@ -52,7 +52,7 @@ static void set_fde_range(uint8_t *fde, fde_range range) {
 /* The first FDE at or after `record`, or NULL. */
 static uint8_t *fde_from(uint8_t *record) {
     for (; ju_frame_record_size(record) > sizeof(uint32_t); record += ju_frame_record_size(record))
-        if (ju_cie_of(record) != record + JU_FDE_CIE_POINTER)
+        if (!ju_is_cie(record))
             return record;
     return NULL;
 }

@@ -2,6 +2,7 @@
  * input reaches the depths, whatever the layout is today. An input is a list of changes, each made
  * at the reader's n-th read and seen by all later ones. */
 #include "jitunwind/source.h"
+#include "register/accel.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/remote/own_memory.h"
 #include "tests/support/gen.h"
@@ -9,7 +10,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-enum { MOST_CHANGES = 16, MOST_READS = 1 << 12, FAKE_CODE = 0x100000 };
+enum { MOST_CHANGES = 16, MOST_READS = 1 << 12, FAKE_CODE = 0x100000, FOREIGN_CODE = 0x180000 };
 
 typedef struct change {
     uint8_t read[2];
@@ -111,6 +112,7 @@ static __attribute__((noinline)) uintptr_t read_everything(uintptr_t module) {
     ju_remote_set_caching(remote, false); /* so that a read is one field */
     checked(ju_remote_add_module(remote, module, NULL));
     ask_about(remote, FAKE_CODE + 9);
+    ask_about(remote, FOREIGN_CODE + 16 * 40);
     checked(ju_remote_each_function(remote, take_a_few, &(int){0}));
     FUZZ_CHECK(ju_remote_cursor_init(remote, &cursor, 0) == JU_OK);
     for (int frames = 0; frames < 3 && !checked(ju_step(&cursor)); frames++) {
@@ -132,10 +134,21 @@ static __attribute__((noinline)) uintptr_t read_everything(uintptr_t module) {
     return 0;
 }
 
+/* It is large enough for its functions to share a record. */
+static void add_foreign_table(ju_builder *builder) {
+    static ju_encoder *encoder;
+    encoder = ju_encoder_new();
+    for (uint64_t i = 0; i < 150; i++)
+        FUZZ_CHECK(ju_encode(encoder, builder, FOREIGN_CODE + 16 * i, 12) == JU_OK);
+    void *table = ju_pointer((uintptr_t)ju_encoder_section(encoder).bytes);
+    FUZZ_CHECK(ju_accel_take(table, NULL, &(ju_unwinder_calls){0}));
+}
+
 static gen_function populate(void) {
     static gen_arena arena;
     arena = gen_arena_new(4096, 0);
     gen *g = gen_new(JU_ARCH_HOST);
+    add_foreign_table(g->builder);
     ju_batch *batch = ju_batch_new(JU_BATCH_INDEX_ONLY);
     for (uintptr_t i = 0; i < 40; i++) {
         ju_place_fragment(g->builder, ju_begin_fragment(g->builder, 4, 0),

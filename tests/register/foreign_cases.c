@@ -104,6 +104,25 @@ TEST(our_function_lives_inside_one_fde_over_a_code_cache) {
     }
 }
 
+TEST(throws_cross_every_function_of_a_large_table) {
+    gen_function functions[150];
+    gen_arena large = gen_arena_new(1 << 17, 0);
+    ju_encoder *encoder = ju_encoder_new();
+    for (uint32_t i = 0; i < JU_COUNT(functions); i++) {
+        gen_write_caller(g, (gen_frame){.size = 16 * (1 + i % 29), .saved = i % 4});
+        functions[i] = gen_place(g, &large);
+        assert_ok(ju_encode(encoder, g->builder, (uintptr_t)functions[i].code, functions[i].size));
+    }
+    void *table = ju_pointer((uintptr_t)ju_encoder_section(encoder).bytes);
+    __register_frame(table);
+    for (size_t i = 0; i < JU_COUNT(functions); i++)
+        assert_true(throw_crosses(functions[i], 0));
+    __deregister_frame(table);
+    assert_int_equal(system_start_of((uintptr_t)functions[100].code), 0);
+    ju_encoder_free(encoder);
+    gen_arena_free(&large);
+}
+
 int run_foreign_cases(void) {
     const struct CMUnitTest loaded[] = {
         CASE(a_pc_relative_table_is_borrowed_where_it_is),
@@ -111,6 +130,7 @@ int run_foreign_cases(void) {
     };
     const struct CMUnitTest consulted[] = {
         CASE(a_table_that_is_registered_twice_lasts_until_it_is_removed_twice),
+        CASE(throws_cross_every_function_of_a_large_table),
         CASE(our_function_lives_inside_one_fde_over_a_code_cache),
     };
     unsigned routes = ju_routes();

@@ -19,3 +19,5 @@ if(JU_NATIVE)
     endforeach()
     ju_run_in(register_soak llvm "${llvm}" "" "LD_PRELOAD=${llvm}")
 endif()
+
+ju_add_test(register_series INTERNAL SOURCES series_test.c ../jitinfo/structure.c)

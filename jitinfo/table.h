@@ -41,6 +41,8 @@ enum {
     JU_SHORTCUTS = sizeof(uintptr_t) == 8 ? 1 << 15 : 1 << 11
 };
 
+enum { JU_HINT_SHIFT = 10, JU_HINTS = 1 << 19 };
+
 /* The low bits of a slot, under an address or a record's index. 0 is an empty slot. */
 enum { JU_SLOT_RECORD = 1, JU_SLOT_BUCKET, JU_SLOT_SPLIT, JU_SLOT_DIRECTORY, JU_SLOT_TAG_BITS = 3 };
 
@@ -65,6 +67,12 @@ typedef struct ju_range_table {
      * number to the slots of the last such directory that was written, so that most lookups skip
      * the upper levels. */
     _Atomic(atomic_uintptr_t *) shortcuts[JU_SHORTCUTS];
+    /* UINTPTR_MAX while lookups should use the hints, and else 0. So the comparison that finds a
+     * missing shortcut also tests this, and lookups in a small table pay almost nothing. */
+    atomic_uintptr_t hint_bound;
+    /* For each stretch of 2^JU_HINT_SHIFT bytes, the index of the last record that begins
+     * below it. Distant stretches share a hint, and removal leaves it. See ju_prefetch_record. */
+    alignas(64) _Atomic uint32_t hints[JU_HINTS + 1];
     alignas(64) atomic_uintptr_t roots[8]; /* cells of JU_ROOT_SHIFT */
     alignas(64) _Atomic uint64_t recycled;
     _Atomic uint32_t lifted; /* a record's index, or 0 */
@@ -120,12 +128,28 @@ JU_INLINE _Atomic(atomic_uintptr_t *) *ju_shortcut_for(uintptr_t address) {
     return &ju_table.shortcuts[(address >> JU_REGION_SHIFT) % JU_SHORTCUTS];
 }
 
+/* Most JITs register functions in the order of their addresses, so a record's index can be
+ * estimated from the hints on both sides of an address. Fetching that record now lets its cache
+ * miss overlap the bucket's. A wrong estimate is only a wasted fetch. */
+JU_INLINE void ju_prefetch_record(uintptr_t address) {
+    const _Atomic uint32_t *hints = &ju_table.hints[(address >> JU_HINT_SHIFT) % JU_HINTS];
+    uint32_t low = JU_ACQUIRE(hints[0]);
+    uint32_t further = (JU_LOAD(hints[1]) - low) * (uint32_t)(address % (1 << JU_HINT_SHIFT));
+    uintptr_t record =
+        (uintptr_t)ju_used_record(low) + (further >> JU_HINT_SHIFT) * sizeof(ju_record);
+    __builtin_prefetch(ju_pointer(record));
+    __builtin_prefetch(ju_pointer(record + sizeof(ju_record)));
+}
+
 /* The fast path: finds a record that probably covers `address`. After a failure, there may still be
  * one. */
 JU_INLINE bool ju_table_guess(uintptr_t address, const ju_record **record) {
     const atomic_uintptr_t *pages = JU_ACQUIRE(*ju_shortcut_for(address));
-    if (JU_UNLIKELY(!pages))
-        return false;
+    if (JU_UNLIKELY((uintptr_t)pages <= JU_ACQUIRE(ju_table.hint_bound))) {
+        if (!pages)
+            return false;
+        ju_prefetch_record(address);
+    }
     uintptr_t slot = JU_ACQUIRE(pages[(address >> JU_PAGE_SHIFT) % (1U << JU_DIRECTORY_BITS)]);
     uint8_t key = ju_lane_key(address, JU_PAGE_SHIFT);
     for (unsigned shift = JU_PAGE_SHIFT; JU_UNLIKELY(ju_slot_tag(slot - JU_SLOT_BUCKET));) {

@@ -281,8 +281,40 @@ static void divide_and_place(atomic_uintptr_t *slot, unsigned shift, uint32_t in
     place_in_node(ju_slot_target(JU_LOAD(*slot), tag), tag, shift, index, part);
 }
 
+/* Hints pay only in a table that is too large for the processor's caches, and whose records are
+ * mostly in the order of their addresses. Anywhere else they would waste fetches. */
+enum { FIRST_HINTED_RECORD = 1 << 16, SCORE_FOR_HINTS = 1 << 18 };
+
+static struct {
+    uint32_t score; /* insertions that followed the one before, less those that did not */
+    uint32_t next_index;
+    uintptr_t last_address;
+} hinting;
+
+/* Only pages that have a bucket need hints, so those inside a large function are left out. */
+static JU_NOINLINE void leave_hints(uint32_t index, record_part whole) {
+    bool follows =
+        index == hinting.next_index && whole.low - hinting.last_address < 1 << JU_PAGE_SHIFT;
+    hinting.next_index = index + 1;
+    hinting.last_address = whole.high;
+    if (follows ? hinting.score < 2 * SCORE_FOR_HINTS : hinting.score > 0)
+        hinting.score += follows ? 1 : -1U;
+    uintptr_t bound = hinting.score >= SCORE_FOR_HINTS ? UINTPTR_MAX : 0;
+    if (JU_LOAD(ju_table.hint_bound) != bound)
+        JU_RELEASE(ju_table.hint_bound, bound);
+    if (!follows)
+        return;
+    JU_RELEASE(ju_table.hints[((whole.low >> JU_HINT_SHIFT) + 1) % JU_HINTS], index);
+    if ((whole.low ^ whole.high) >> JU_HINT_SHIFT) {
+        JU_RELEASE(ju_table.hints[(whole.high >> JU_HINT_SHIFT) % JU_HINTS], index);
+        JU_RELEASE(ju_table.hints[((whole.high >> JU_HINT_SHIFT) + 1) % JU_HINTS], index);
+    }
+}
+
 void ju_table_insert(uint32_t index) {
     record_part whole = whole_record(index);
+    if (JU_UNLIKELY(index >= FIRST_HINTED_RECORD))
+        leave_hints(index, whole);
     ju_node *pages = ju_pages_holding(whole.low, whole.high);
     if (JU_LIKELY(pages))
         pages->used +=
@@ -421,6 +453,11 @@ void ju_table_put_back_lifted(void) {
 
 void ju_table_forget(void) {
     memset(&spare, 0, sizeof spare);
+    for (size_t i = 0; hinting.next_index && i < JU_HINTS; i++)
+        if (JU_LOAD(ju_table.hints[i]))
+            JU_STORE(ju_table.hints[i], 0);
+    JU_STORE(ju_table.hint_bound, 0);
+    memset(&hinting, 0, sizeof hinting);
     for (size_t i = 0; i < JU_SHORTCUTS; i++)
         if (JU_LOAD(ju_table.shortcuts[i]))
             JU_STORE(ju_table.shortcuts[i], NULL);

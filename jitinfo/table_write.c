@@ -122,7 +122,8 @@ static void announce_recycling(void) {
  * at each level, a full bucket is freed only after those that replace it have been taken. */
 bool ju_table_reserve_for_move(size_t records) {
     size_t splits = spare.splits.in_use + SPARE_SPLITS;
-    return reserve_buckets(SPARE_BUCKETS + SPLIT_LEVELS + (splits < records ? splits : records));
+    return ju_table_reserve(1) &&
+           reserve_buckets(SPARE_BUCKETS + SPLIT_LEVELS + (splits < records ? splits : records));
 }
 
 /* Puts `replacement` in a slot that holds a bucket or an empty node, which becomes spare (T4). */

@@ -1,5 +1,6 @@
 ju_core_sources(
     accelerate.c
+    change.c
     fde_finder.c
     foreign.c
     foreign_series.c

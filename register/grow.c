@@ -2,6 +2,7 @@
 #include "arch/host.h"
 #include "base/hash.h"
 #include "base/map.h"
+#include "elf/module.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"
 #include "register/prepare.h"
@@ -9,7 +10,7 @@
 #include "register/system/tables.h"
 #include "register/takeover.h"
 #include "register/tools.h"
-#include "unwind/cache.h"
+#include "unwind/short_rules.h"
 
 typedef struct growth {
     uint32_t first;
@@ -203,15 +204,17 @@ static ju_status grow_function(uint32_t first, ju_builder *builder, size_t size)
          (status = check_description(&change, builder))))
         return status;
     const ju_record *last = ju_used_record(change.last);
-    status = ju_make_room(last, JU_LOAD(last->start) + JU_LOAD(last->size),
-                          change.new_size - JU_LOAD(last->size));
+    uintptr_t old_end = JU_LOAD(last->start) + JU_LOAD(last->size);
+    size_t added = change.new_size - JU_LOAD(last->size);
+    status = ju_make_room(last, old_end, added);
     if (status ||
         (status = builder ? describe_again(&change, builder) : extend_for_unwinders(&change)))
         return status;
     ju_hide_from_tools(first);
     publish_growth(&change);
-    if (builder) /* The old code keeps its rules, and so its short rules. */
-        ju_cache_flush(&ju_local_cache);
+    /* The old code keeps its short rules. The added code may have been walked as native code. */
+    if (builder || ju_has_native_rules(old_end))
+        ju_forget_rules_in(old_end, added);
     ju_show_to_tools(first);
     return JU_OK;
 }

@@ -164,19 +164,23 @@ static void flip_moving(uint32_t first) {
 static ju_status reserve_new_ranges(uint32_t first, uintptr_t distance,
                                     ju_record_list *placeholders) {
     size_t count = 0;
-    JU_EACH_RECORD (record, ju_record_at(first))
-        count++;
+    /* Making room can use spare nodes, so it comes before any are set aside for the move. */
     JU_EACH_RECORD (record, ju_record_at(first)) {
         uintptr_t start = JU_LOAD(record->start) + distance;
-        size_t size = JU_LOAD(record->size);
-        if (!start || size > UINTPTR_MAX - start)
+        if (!start || JU_LOAD(record->size) > UINTPTR_MAX - start)
             return ju_fail(JU_ERR_ARGUMENT, "\"%.80s\" would leave the address space",
                            JU_LOAD(record->name));
-        ju_function_id id = 0;
-        ju_status status = ju_make_room(record, start, size);
-        if (status == JU_OK && !ju_table_reserve_for_move(count))
-            status = ju_fail_memory();
-        if (status || (status = ju_append_record(placeholders, start, size, 0, &id)))
+        ju_status status = ju_make_room(record, start, JU_LOAD(record->size));
+        if (status)
+            return status;
+        count++;
+    }
+    JU_EACH_RECORD (record, ju_record_at(first)) {
+        if (!ju_table_reserve_for_move(count))
+            return ju_fail_memory();
+        ju_status status = ju_append_record(placeholders, JU_LOAD(record->start) + distance,
+                                            JU_LOAD(record->size), 0, &(ju_function_id){0});
+        if (status)
             return status;
         ju_table_insert(placeholders->last);
     }
@@ -229,23 +233,6 @@ ju_status ju_relocate(uint32_t first, uintptr_t distance) {
         ju_show_to_tools(first);
     }
     return status;
-}
-
-/* Runs in a child that was forked while another thread was registering. That thread does not exist
- * here, so its unpublished records are taken out of the table and the unwinders. Their memory is
- * lost, like the rest of that thread's. */
-void ju_undo_interrupted_change(void) {
-    ju_change_was_interrupted = false;
-    for (uint32_t index = JU_LOAD(ju_records.end); index; index--) {
-        ju_record *record = ju_used_record(index);
-        JU_STORE(record->flags, JU_LOAD(record->flags) & ~(uint32_t)JU_RECORD_MOVING);
-        if (JU_LOAD(record->id) & JU_ID_PENDING) {
-            ju_take_back_batch(index);
-            ju_table_remove(index);
-        }
-    }
-    ju_table_put_back_lifted();
-    ju_give_all_batches(true);
 }
 
 ju_status ju_check_handle(ju_handle handle) {

@@ -1,21 +1,12 @@
 /* Adding a batch of records to the lookup table, the system unwinders and the tools, and removing
- * it again. `first` is the index of its first record. Callers hold the library's lock. */
+ * it again. `first` is the index of its first record. Callers use ju_lock_for_change. */
 #ifndef JU_REGISTER_PUBLISH_H
 #define JU_REGISTER_PUBLISH_H
 
-#include "base/lock.h"
 #include "gdbjit/debugger.h"
 #include "jitinfo/record.h"
 #include "jitunwind/register.h"
-
-JU_COLD void ju_undo_interrupted_change(void);
-
-/* Takes the lock in order to call the functions below. */
-static inline void ju_lock_for_change(void) {
-    ju_lock_briefly();
-    if (JU_UNLIKELY(ju_change_was_interrupted))
-        ju_undo_interrupted_change();
-}
+#include "register/change.h"
 
 /* JU_OK if the handle names a live batch that its caller may change. */
 ju_status ju_check_handle(ju_handle handle);

@@ -12,6 +12,7 @@
 #include "jitunwind/tools.h"
 #include "os/tracer.h"
 #include "perfjit/perf.h"
+#include "register/change.h"
 #include "register/foreign_series.h"
 #include "register/settings.h"
 #include "register/verbose.h"
@@ -97,6 +98,7 @@ static ju_status show_all_to(const tool_driver *tool) {
 
 /* Starts a tool that is switched on, or makes it catch up. One that cannot open is switched off. */
 static ju_status start_tool(const tool_driver *tool) {
+    ju_begin_change();
     ju_status status = ju_break_up_all_series(); /* Tools need a record for each function. */
     if (status)
         return note_tool_result(tool, status);

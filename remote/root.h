@@ -13,7 +13,7 @@
 #define JU_NOTE_OWNER "jitunwind"
 #define JU_NOTE_ROOT 1 /* holds the distance from itself to the root, in 32 bits */
 
-/* Raise it when the meaning of anything that remote_table.c reads changes. */
+/* Raise it when the meaning of anything that remote/table.c reads changes. */
 enum { JU_ROOT_VERSION = 1 };
 
 /* The numbers that are alike on every CPU, which a reader takes from its own headers. A change to
@@ -68,6 +68,12 @@ enum {
     JU_ROOT_THREADS, /* ju_all_threads */
     JU_ROOT_WORDS
 };
+
+/* From ju_table.roots to ju_table.lifted, on every CPU. In 0.1.0 that place is zeroed padding. */
+enum { JU_ROOT_LIFTED_DISTANCE = 72 };
+_Static_assert(offsetof(ju_range_table, lifted) - offsetof(ju_range_table, roots) ==
+                   JU_ROOT_LIFTED_DISTANCE,
+               "readers in other processes find the lifted record here");
 
 typedef struct ju_root {
     ju_root_head head;

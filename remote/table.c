@@ -222,8 +222,8 @@ static ju_status search_remote_bucket(ju_remote *remote, const ju_found_root *ro
 }
 
 /* Each level covers fewer address bits than the last, so even a cycle of nodes ends. */
-static ju_status search_remote_table(ju_remote *remote, const ju_found_root *root, void *context) {
-    const remote_search *search = context;
+static ju_status search_remote_tree(ju_remote *remote, const ju_found_root *root,
+                                    const remote_search *search) {
     uint64_t word = remote->space.cpu->word_size;
     unsigned shift = root->head.root_shift;
     ju_status status = JU_OK;
@@ -243,6 +243,17 @@ static ju_status search_remote_table(ju_remote *remote, const ju_found_root *roo
         slot = ju_remote_word(remote, slot - tag + root->head.node_slots + cell * word, &status);
     }
     return status ? status : JU_NOT_FOUND;
+}
+
+/* After a miss in the tree, the lifted record is tried (table.h T5). */
+static ju_status search_remote_table(ju_remote *remote, const ju_found_root *root, void *search) {
+    ju_status status = search_remote_tree(remote, root, search);
+    if (status != JU_NOT_FOUND)
+        return status;
+    status = JU_OK;
+    uint64_t lifted = ju_remote_uint(remote, root->words[JU_ROOT_SLOTS] + JU_ROOT_LIFTED_DISTANCE,
+                                     sizeof(uint32_t), &status);
+    return lifted ? try_remote_record(remote, root, lifted, search) : JU_NOT_FOUND;
 }
 
 ju_status ju_search_roots(ju_remote *remote, uint64_t address, ju_remote_function *function) {

@@ -3,6 +3,7 @@
 #include "arch/host.h"
 #include "throw/clauses.h"
 #include "throw/guard.h"
+#include "throw/site.h"
 
 typedef struct running_finally {
     ju_function_id function;
@@ -43,8 +44,7 @@ static running_finally outermost_finally(const ju_cursor *cursor) {
     ju_walk walk = *ju_const_walk_of(cursor);
     walk.runtime = NULL;
     for (bool more = ju_walk_is_local(&walk); more; more = ju_walk_step(&walk) == JU_OK) {
-        if (walk.showing || walk.status || !walk.code.record ||
-            !(JU_LOAD(walk.code.record->flags) & JU_RECORD_DISPATCHED))
+        if (walk.showing || walk.status || !ju_frame_is_dispatched(&walk))
             continue;
         running_finally here = {0};
         note_running_finally(&walk, &here);

@@ -191,9 +191,7 @@ static JU_COLD void aim_at_abandon(ju_dispatch *dispatch, ju_walk *walk, const j
 
 /* A function with clauses may have pushed transition records, which a filter must still see. */
 static bool matters_to_cxx(ju_walk *walk) {
-    return !walk->status &&
-           (ju_marks_of(walk) ||
-            (walk->code.record && (JU_LOAD(walk->code.record->flags) & JU_RECORD_DISPATCHED)));
+    return !walk->status && (ju_marks_of(walk) || ju_frame_is_dispatched(walk));
 }
 
 /* Starts again as a C++ exception, from the first frame that can have anything to do for one. */

@@ -117,7 +117,7 @@ void ju_examine_site(ju_walk *walk) {
     ju_handler_data handlers;
     ju_find_handler_data(walk, &handlers);
     ju_site *site = memset(walk->full.annotation, 0, sizeof walk->full.annotation);
-    if (walk->code.record && (JU_ACQUIRE(walk->code.record->flags) & JU_RECORD_DISPATCHED))
+    if (ju_frame_is_dispatched(walk))
         site->routine = JU_ROUTINE_CLAUSES;
     ju_annotate_rule(walk, &handlers,
                      site->routine == JU_ROUTINE_CLAUSES

@@ -74,4 +74,12 @@ static inline uintptr_t ju_live_pointer(ju_encoded_pointer pointer) {
 /* Whether the frame's personality routine can be given the accelerator's contexts. */
 bool ju_routine_reads_our_contexts(ju_walk *walk, const ju_handler_data *handlers);
 
+/* Whether our dispatcher runs the frame's clauses. The record of a foreign function can be replaced
+ * while it has frames, and then be reused for a function that has clauses. */
+static inline bool ju_frame_is_dispatched(const ju_walk *walk) {
+    const ju_record *record = walk->code.record;
+    return record && (JU_ACQUIRE(record->flags) & JU_RECORD_DISPATCHED) &&
+           ju_record_still_is(record, walk->code.identity);
+}
+
 #endif

@@ -27,7 +27,6 @@ static bool find_plt_row(const ju_walk *walk, ju_code *code, ju_row *row) {
 ju_status ju_find_row(const ju_walk *walk, ju_code *code, ju_row *row) {
     uint64_t address = ju_walk_instruction(walk);
     ju_status status;
-    /* A record that died meanwhile may have given its place to another: see register/takeover.h. */
     do {
         status = ju_find_code(walk->space, address, code);
         if (status == JU_ERR_NO_UNWIND_INFO && !code->function.id && find_plt_row(walk, code, row))
@@ -137,10 +136,7 @@ JU_UNCHECKED_READS ju_status ju_find_handler_data(ju_walk *walk, ju_handler_data
                                 &walk->loaded_modules, &cached, NULL, handlers)))
         return JU_OK;
     ju_code code;
-    ju_status status;
-    do
-        status = ju_find_code(walk->space, key - 1, &code);
-    while (!ju_code_is_live(&code));
+    ju_status status = ju_find_code(walk->space, key - 1, &code);
     *handlers = status ? (ju_handler_data){0} : handler_data_of(&code.fde);
     return status;
 }

@@ -71,6 +71,5 @@ void ju_clear_short_rules(uintptr_t start, size_t size) {
 }
 
 void ju_flush_cache(void) {
-    ju_cache_flush(&ju_local_cache);
-    ju_forget_short_rules(0, SIZE_MAX);
+    ju_forget_rules_in(0, SIZE_MAX);
 }

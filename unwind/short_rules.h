@@ -99,11 +99,14 @@ static inline void ju_forget_short_rules(uintptr_t start, size_t size) {
         ju_clear_short_rules(start, size);
 }
 
-/* Forgets the rules of code that has got another description, though its cached one seems to hold.
- */
-static inline void ju_forget_rules_of(const ju_record *record) {
+/* For code that has got another description, though its cached rules still seem to hold. */
+static inline void ju_forget_rules_in(uintptr_t start, size_t size) {
     ju_cache_flush(&ju_local_cache);
-    ju_forget_short_rules(JU_LOAD(record->start), JU_LOAD(record->size));
+    ju_forget_short_rules(start, size);
+}
+
+static inline void ju_forget_rules_of(const ju_record *record) {
+    ju_forget_rules_in(JU_LOAD(record->start), JU_LOAD(record->size));
 }
 
 #endif

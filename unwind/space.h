@@ -41,13 +41,19 @@ typedef struct ju_space {
 
 extern JU_HIDDEN ju_space ju_local_space;
 
+/* A record that dies meanwhile may have given its place to another, for the same code: see
+ * register/takeover.h and register/foreign_series.h. */
 static inline ju_status ju_find_code(ju_space *space, uint64_t address, ju_code *code) {
-    code->function = (ju_function){0};
-    code->detail = NULL;
-    code->record = NULL;
-    code->identity = 0;
-    code->has_no_rules = false;
-    return space->find_code(space, address, code);
+    ju_status status;
+    do {
+        code->function = (ju_function){0};
+        code->detail = NULL;
+        code->record = NULL;
+        code->identity = 0;
+        code->has_no_rules = false;
+        status = space->find_code(space, address, code);
+    } while (!ju_code_is_live(code));
+    return status;
 }
 
 #endif

@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 enum { COUNT = 3000, TABLE_ROOM = 1 << 18, SPACE = 1 << 28 };
 
@@ -24,6 +25,7 @@ static struct listed {
     const uint8_t *fde;
 } listed[COUNT];
 
+static uint32_t usual_size = 600;
 static uint8_t *table; /* The functions, which never run, lie in the reserved space after it. */
 
 static uint8_t *put(uint8_t *at, uintptr_t value, size_t size) {
@@ -62,8 +64,8 @@ static void write_table(uint64_t seed, uint32_t rarity) {
              more; more = gen_random_one_in(&random, rarity / 50))
             at = put_cie(cies[which] = at, encodings[encoding]);
         code += gen_random_below(&random, gen_random_one_in(&random, rarity) ? 4096 : 32);
-        size_t size =
-            1 + gen_random_below(&random, gen_random_one_in(&random, rarity) ? 12 << 20 : 600);
+        size_t size = 1 + gen_random_below(
+                              &random, gen_random_one_in(&random, rarity) ? 12 << 20 : usual_size);
         listed[i] = (struct listed){code, size, at};
         at = put_fde(at, cies[which], &listed[i], 4 * (size_t)gen_random_below(&random, 4));
         code += size;
@@ -230,11 +232,18 @@ TEST(one_function_can_be_given_a_name_and_debuggers_get_them_all) {
 static atomic_bool is_breaking_up;
 static atomic_uint searches, misses;
 
+static bool has_procedure(const struct listed *wanted) {
+    ju_cursor cursor;
+    ju_procedure procedure;
+    ju_cursor_init_registers(&cursor, &(ju_registers){.pc = wanted->start}, false);
+    return ju_get_procedure(&cursor, &procedure) == JU_OK;
+}
+
 static void *search_while_breaking_up(void *unused) {
     for (gen_random random = {3}; is_breaking_up; searches++) {
         const struct listed *one = &listed[1 + gen_random_below(&random, COUNT - 2)];
         /* In one place, the next function is the byte that is being registered. */
-        misses += !is_found(one, one->start) ||
+        misses += !is_found(one, one->start) || !has_procedure(one) ||
                   (one[-1].start + one[-1].size != byte_between_functions() &&
                    !is_next_after(one, one[-1].start + 1));
     }
@@ -262,10 +271,13 @@ TEST(readers_miss_nothing_while_a_series_is_broken_up) {
 }
 
 static long allocations_left = -1;
+static void (*before_allocating)(void);
 
 static void *allocate_some(void *context, size_t size, size_t alignment) {
     (void)context;
     void *memory;
+    if (before_allocating)
+        before_allocating();
     if (!allocations_left)
         return NULL;
     allocations_left--;
@@ -295,6 +307,100 @@ TEST(a_table_stays_whole_if_memory_runs_out_while_it_is_broken_up) {
         assert_nothing_is_held();
     }
     assert_true(allowed > 2);
+}
+
+/* Putting these functions back takes many buckets: each is alone in a cell of a split. */
+static ju_handle register_awkward_batch(uintptr_t start, uintptr_t last_function) {
+    enum { PAGES = 600, NEIGHBOURS = 15 };
+    ju_builder *builder = ju_builder_new(JU_ARCH_HOST);
+    ju_batch *batch = ju_batch_new(JU_BATCH_INDEX_ONLY);
+    for (uintptr_t i = 0; i < 2 * PAGES; i++)
+        ju_batch_add(batch, builder, NULL, ju_pointer(start + i / 2 * 4096 + i % 2 * 512), 4);
+    ju_batch_add(batch, builder, NULL, ju_pointer(last_function), 1);
+    ju_handle handle;
+    assert_ok(ju_register_batch(batch, &handle));
+    for (uintptr_t page = start; page < start + PAGES * 4096; page += 4096) {
+        for (uintptr_t i = 0; i < NEIGHBOURS; i++)
+            index_range(page + 1024 + 8 * i, 4);
+        assert_ok(ju_deregister_range(ju_pointer(page + 1024), 1024));
+    }
+    ju_batch_free(batch);
+    ju_builder_free(builder);
+    return handle;
+}
+
+TEST(a_move_into_a_series_fails_cleanly_without_memory) {
+    enum { DISTANCE = (64 << 20) - 1800 };
+    write_table(0, 1000000);
+    uintptr_t start = (uintptr_t)table + SPACE / 2;
+    ju_status status = JU_ERR_MEMORY;
+    for (long allowed = 0; status; allowed++) {
+        ju_handle handle = register_awkward_batch(start, byte_between_functions() + DISTANCE);
+        assert_true(take(table));
+        allocations_left = allowed;
+        status = ju_move(handle, ju_pointer(start - DISTANCE));
+        allocations_left = -1;
+        assert_true(status == JU_OK || status == JU_ERR_MEMORY);
+        assert_int_equal(owner_of(status ? start : start - DISTANCE), handle);
+        assert_ok(ju_deregister(handle));
+        check_local_view();
+        drop(table);
+        assert_nothing_is_held();
+    }
+}
+
+static _Atomic enum { WRITER_RUNS, WRITER_WAITS, WRITER_GOES_ON } writer_state;
+
+static void wait_in_the_middle_of_breaking_up(void) {
+    if (!JU_LOAD(ju_table.lifted) || writer_state != WRITER_RUNS)
+        return;
+    for (writer_state = WRITER_WAITS; writer_state == WRITER_WAITS;)
+        usleep(1000);
+}
+
+static void *break_up(void *unused) {
+    ju_lock();
+    ju_break_up_all_series();
+    ju_unlock();
+    writer_state = WRITER_GOES_ON;
+    return unused;
+}
+
+static size_t count_missing(void) {
+    size_t missing = 0;
+    for (size_t i = 0; i < COUNT; i++)
+        missing += !is_found(&listed[i], listed[i].start + listed[i].size / 2);
+    return missing;
+}
+
+TEST(other_processes_and_forked_children_miss_nothing_in_the_middle_of_a_break_up) {
+    usual_size = 8000; /* Large functions fill whole cells, and take many buckets. */
+    write_table(0, 1000000);
+    usual_size = 600;
+    assert_true(take(table));
+    ju_remote *remote = open_self();
+    assert_ok(ju_remote_lookup(remote, listed[1].start, &(ju_remote_function){0}));
+    before_allocating = wait_in_the_middle_of_breaking_up;
+    pthread_t writer;
+    assert_int_equal(pthread_create(&writer, NULL, break_up, NULL), 0);
+    while (writer_state == WRITER_RUNS)
+        usleep(1000);
+    assert_int_equal(writer_state, WRITER_WAITS);
+    for (size_t i = 0; i < COUNT; i += 5)
+        assert_ok(ju_remote_lookup(remote, listed[i].start, &(ju_remote_function){0}));
+    pid_t child = fork();
+    if (!child)
+        _exit(ju_enable_tools(JU_TOOL_DEBUGGER) || !index_range(4096, 4) || count_missing());
+    int outcome = -1;
+    waitpid(child, &outcome, 0);
+    writer_state = WRITER_GOES_ON;
+    assert_int_equal(pthread_join(writer, NULL), 0);
+    before_allocating = NULL;
+    assert_int_equal(outcome, 0);
+    assert_int_equal(count_missing(), 0);
+    ju_remote_free(remote);
+    drop(table);
+    assert_nothing_is_held();
 }
 
 /* ---- Code that runs. ---- */
@@ -366,6 +472,9 @@ int main(void) {
         cmocka_unit_test(one_function_can_be_given_a_name_and_debuggers_get_them_all),
         cmocka_unit_test(readers_miss_nothing_while_a_series_is_broken_up),
         cmocka_unit_test(a_table_stays_whole_if_memory_runs_out_while_it_is_broken_up),
+        cmocka_unit_test(a_move_into_a_series_fails_cleanly_without_memory),
+        cmocka_unit_test(
+            other_processes_and_forked_children_miss_nothing_in_the_middle_of_a_break_up),
         cmocka_unit_test(walks_get_each_function_s_own_rules_and_id),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -292,11 +292,32 @@ TEST(short_rules_go_with_their_code_and_no_other) {
     gen_arena_free(&arena);
 }
 
+static NOINLINE uintptr_t native_caller(void) {
+    walk_until_warm(0);
+    return latest_return;
+}
+
+TEST(growing_over_native_code_forgets_its_short_rules) {
+    enum { FIRST_SIZE = 4 };
+    uintptr_t start = (uintptr_t)native_caller;
+    ju_batch *batch = ju_batch_new(JU_BATCH_INDEX_ONLY);
+    ju_handle handle;
+    ju_batch_add(batch, assembler->builder, "entry", ju_pointer(start), FIRST_SIZE);
+    assert_int_equal(ju_register_batch(batch, &handle), JU_OK);
+    ju_batch_free(batch);
+    uintptr_t key = native_caller();
+    assert_true(has_short_rule(key));
+    assert_int_equal(ju_grow(handle, NULL, key - start), JU_OK);
+    assert_false(has_short_rule(key));
+    assert_int_equal(ju_deregister(handle), JU_OK);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_reader_never_gets_parts_of_two_entries),
         cmocka_unit_test(walks_and_throws_stay_right_beside_removal_reuse_moves_and_flushes),
         cmocka_unit_test(short_rules_go_with_their_code_and_no_other),
+        cmocka_unit_test(growing_over_native_code_forgets_its_short_rules),
     };
     return cmocka_run_group_tests(tests, open_assembler, close_assembler);
 }

@@ -40,9 +40,10 @@ JU_INLINE uintptr_t ju_highest_plain_cfa(const ju_walk *walk) {
  * It uses only the walk's registers, window and loaded modules. Returns true at the first frame
  * whose rule has one of the `stop` flags, with the walk's rule and CFA set, and false at one that
  * needs more than a fast step. The frames that it passes add their flags to `*passed`, and
- * themselves to `trace` unless that is NULL. */
-JU_INLINE bool ju_advance_fast(ju_walk *walk, unsigned stop, uintptr_t highest_cfa, ju_trace *trace,
-                               unsigned *passed) {
+ * themselves to `trace` unless that is NULL. With `leaves_first`, the first frame's flags do not
+ * stop it. */
+JU_INLINE bool ju_advance_fast(ju_walk *walk, bool leaves_first, unsigned stop,
+                               uintptr_t highest_cfa, ju_trace *trace, unsigned *passed) {
     enum { NOT_PLAIN = JU_STEP_NEEDS_WALK | JU_STEP_RELOADS };
     const ju_rule_cache *cache = &ju_local_cache;
     uint32_t epoch = ju_cache_epoch(cache);
@@ -58,7 +59,7 @@ JU_INLINE bool ju_advance_fast(ju_walk *walk, unsigned stop, uintptr_t highest_c
         uintptr_t pc = frame.pc;
         if (JU_UNLIKELY(cfa > highest_cfa))
             break;
-        if (stop == JU_STOP_AT_EVERY_FRAME || (code.rule.flags & stop)) {
+        if (!leaves_first && (stop == JU_STOP_AT_EVERY_FRAME || (code.rule.flags & stop))) {
             walk->code = code;
             walk->cfa = cfa;
             has_arrived = true;
@@ -71,6 +72,7 @@ JU_INLINE bool ju_advance_fast(ju_walk *walk, unsigned stop, uintptr_t highest_c
             ju_add_trace_frame(trace, (ju_pc){pc, true}, kind,
                                kind == JU_FRAME_NATIVE ? 0 : code.identity, code.record, 0);
         *passed |= code.rule.flags;
+        leaves_first = false;
     }
     walk->registers.pc = frame.pc;
     walk->registers.value[JU_HOST_SP] = frame.sp;
@@ -83,7 +85,7 @@ JU_INLINE bool ju_advance_fast(ju_walk *walk, unsigned stop, uintptr_t highest_c
 JU_INLINE unsigned ju_advance(ju_walk *walk, unsigned stop, ju_trace *trace) {
     unsigned passed = 0;
     if (JU_LIKELY(walk->pc_is_return && ju_set_includes(&walk->known, &JU_HOST_CPU.callee_saved) &&
-                  ju_advance_fast(walk, stop, ju_highest_plain_cfa(walk), trace, &passed))) {
+                  ju_advance_fast(walk, false, stop, ju_highest_plain_cfa(walk), trace, &passed))) {
         walk->status = JU_OK;
         walk->showing = JU_SHOWING_REAL;
     } else {

@@ -50,7 +50,8 @@ static JU_UNCHECKED_READS bool pad_is_running(ju_walk *walk, const ju_running_pa
 static bool handler_is_around_pad(const ju_walk *walk, const ju_running_pad *pad,
                                   uint32_t handler) {
     ju_frame_clauses clauses;
-    ju_search_clauses(&clauses, walk->code.record, ju_instruction_of(pad->pc, true), pad->next);
+    ju_search_clauses(&clauses, walk->code.record, ju_instruction_of(pad->pc, true),
+                      pad->next % JU_LAST_PAD);
     for (const ju_clause *clause; (clause = ju_next_frame_clause(&clauses));)
         if (clause->handler == handler)
             return true;
@@ -72,7 +73,7 @@ static JU_NOINLINE JU_UNCHECKED_READS void leave_pads(const ju_dispatch *dispatc
         if (!(clause->flags & JU_CLAUSE_PAD) || !may_leave || !ju_frame_owns(&clauses, clause))
             continue;
         ju_running_pad *pad = ju_slot_of(walk, clause);
-        if (pad_is_running(walk, pad) && (uint32_t)pad->next == i + 1 &&
+        if (pad_is_running(walk, pad) && pad->next % JU_LAST_PAD == i + 1 &&
             pad->dispatch.exception.native != dispatch->exception.native &&
             (clause->handler_end || destination == UINT32_MAX ||
              handler_is_around_pad(walk, pad, destination))) {
@@ -101,11 +102,15 @@ JU_INLINE void prepare_jump(const ju_dispatch *dispatch, ju_walk *walk, const ju
     }
 }
 
-JU_INLINE _Noreturn void jump_to_clause(ju_walk *walk, const ju_clause *clause, const void *object,
+JU_INLINE uintptr_t handler_of_clause(const ju_walk *walk, const ju_clause *clause) {
+    return ju_address_of_offset(detail_of_frame(walk), clause->handler);
+}
+
+JU_INLINE _Noreturn void jump_to_clause(ju_walk *walk, uintptr_t handler, const void *object,
                                         uintptr_t second) {
     walk->registers.value[JU_HOST_CPU.landing[0]] = (uintptr_t)object;
     walk->registers.value[JU_HOST_CPU.landing[1]] = second;
-    ju_jump_to_handler(walk, ju_address_of_offset(detail_of_frame(walk), clause->handler));
+    ju_jump_to_handler(walk, handler);
 }
 
 JU_HOT void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *clause) {
@@ -113,11 +118,11 @@ JU_HOT void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_clause
     void *object = dispatch->exception.object;
     if (dispatch->exception.native)
         object = ju_finish_native(&dispatch->exception, ju_runtime_of(detail_of_frame(walk)));
-    jump_to_clause(walk, clause, object, clause->id);
+    jump_to_clause(walk, handler_of_clause(walk, clause), object, clause->id);
 }
 
-static JU_HOT JU_NOINLINE _Noreturn void enter_pad(ju_dispatch *dispatch, ju_walk *walk,
-                                                   const ju_clause *clause, bool is_last) {
+JU_INLINE _Noreturn void enter_pad(const ju_dispatch *dispatch, ju_walk *walk,
+                                   const ju_clause *clause, uintptr_t handler, bool is_last) {
     prepare_jump(dispatch, walk, clause);
     ju_running_pad *pad = ju_slot_of(walk, clause);
     pad->guard_flag = 0;
@@ -125,9 +130,21 @@ static JU_HOT JU_NOINLINE _Noreturn void enter_pad(ju_dispatch *dispatch, ju_wal
     pad->dispatch = *dispatch;
     pad->pc = (uintptr_t)ju_walk_instruction(walk) + 1;
     pad->sp = (uintptr_t)ju_walk_sp(walk);
-    pad->next = (clause->id + 1) & INT32_MAX;
-    pad->is_last = is_last && !(walk->code.rule.flags & JU_MARK_IN_PAD);
-    jump_to_clause(walk, clause, dispatch->exception.object, (uintptr_t)pad);
+    pad->next = clause->id + 1 + (is_last ? JU_LAST_PAD : 0);
+    jump_to_clause(walk, handler, pad->dispatch.exception.object, (uintptr_t)pad);
+}
+
+JU_HOT void ju_enter_sole_pad(const ju_dispatch *dispatch, ju_walk *walk) {
+    const ju_site *site = ju_site_of(walk);
+    uintptr_t handler =
+        (uintptr_t)ju_walk_instruction(walk) + (uintptr_t)(intptr_t)site->sole_pad_distance;
+    enter_pad(dispatch, walk, site->sole_pad, handler, true);
+}
+
+static JU_HOT JU_NOINLINE _Noreturn void enter_any_pad(const ju_dispatch *dispatch, ju_walk *walk,
+                                                       const ju_clause *clause, bool is_last) {
+    enter_pad(dispatch, walk, clause, handler_of_clause(walk, clause),
+              is_last && !(walk->code.rule.flags & JU_MARK_IN_PAD));
 }
 
 static void call_cleanup(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *clause) {
@@ -138,7 +155,7 @@ static void call_cleanup(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *
     uintptr_t arguments[] = {(uintptr_t)dispatch->exception.object, ju_handler_sp(walk),
                              (uintptr_t)&dispatch->exception};
     ju_call_for_frame(walk, dispatch, clause->id + 1, ju_finish_frame_for_system,
-                      ju_address_of_offset(detail_of_frame(walk), clause->handler), arguments);
+                      handler_of_clause(walk, clause), arguments);
 }
 
 void ju_run_handlers(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
@@ -150,7 +167,7 @@ void ju_run_handlers(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from) {
         if (clause->id == target)
             ju_enter_catch(dispatch, walk, clause);
         else if (clause->flags & JU_CLAUSE_PAD)
-            enter_pad(dispatch, walk, clause, !ju_next_frame_clause(&clauses));
+            enter_any_pad(dispatch, walk, clause, !ju_next_frame_clause(&clauses));
         else if (ju_is_cleanup(clause))
             call_cleanup(dispatch, walk, clause);
     }

@@ -9,6 +9,9 @@
 #include "throw/site.h"
 #include "unwind/resume.h"
 
+/* The frame has nothing more to do after this pad. */
+enum { JU_LAST_PAD = 1 << 30 };
+
 /* What a ju_pad_state holds. */
 typedef struct __attribute__((may_alias)) ju_running_pad {
     uintptr_t guard_flag;
@@ -16,8 +19,7 @@ typedef struct __attribute__((may_alias)) ju_running_pad {
     ju_dispatch dispatch;
     uintptr_t pc; /* where the exception came through the frame, as a return address */
     uintptr_t sp;
-    uint32_t next : 31;   /* the id of the clause after it */
-    uint32_t is_last : 1; /* The frame has nothing more to do after this pad. */
+    uint32_t next; /* the id of the clause after it, perhaps with JU_LAST_PAD */
 } ju_running_pad;
 
 _Static_assert(sizeof(ju_running_pad) <= sizeof(ju_pad_state), "a pad's slot holds its state");
@@ -84,6 +86,9 @@ void ju_run_handlers(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
 
 /* The same for a system unwinder, which then goes on. It is a ju_frame_finisher. */
 _Noreturn void ju_finish_frame_for_system(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
+
+/* Pass two in a frame whose site has a sole pad, and no other mark. */
+_Noreturn void ju_enter_sole_pad(const ju_dispatch *dispatch, ju_walk *walk);
 
 _Noreturn void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *clause);
 

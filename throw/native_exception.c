@@ -51,6 +51,28 @@ static bool first_catch_takes(const ju_site *site, struct _Unwind_Exception *nat
     return true;
 }
 
+/* Where a site has no catch, Rust's routine does what gcc's for C does. Recognising it means
+ * reading a symbol table, which pays only in a program that panics often. */
+static bool takes_rust_short_cut(struct _Unwind_Exception *native, ju_walk *walk) {
+    enum { SITES_BEFORE_RECOGNISING = 1000 };
+    static atomic_uint sites;
+    ju_site *site = (ju_site *)walk->full.annotation;
+    if (site->routine != JU_ROUTINE_OTHER ||
+        (site->actions & ~JU_SITE_CLEANS_UP) != JU_SITE_COMPILED || !ju_is_rust_panic(native))
+        return false;
+    if (JU_LOAD(sites) < SITES_BEFORE_RECOGNISING) {
+        atomic_fetch_add_explicit(&sites, 1, memory_order_relaxed);
+        return false;
+    }
+    ju_handler_data handlers;
+    if (ju_find_handler_data(walk, &handlers) ||
+        !ju_is_rust_personality(ju_live_pointer(handlers.personality)))
+        return false;
+    site->routine = JU_ROUTINE_C;
+    ju_annotate_rule(walk, &handlers, site->actions & JU_SITE_CLEANS_UP ? JU_MARK_CLEANS_UP : 0);
+    return true;
+}
+
 _Unwind_Reason_Code ju_search_native_frame(struct _Unwind_Exception *native, ju_walk *walk) {
     const ju_site *site = ju_site_of(walk);
     if (JU_LIKELY((site->actions & JU_SITE_BEGINS_WITH_CATCH) &&
@@ -60,7 +82,8 @@ _Unwind_Reason_Code ju_search_native_frame(struct _Unwind_Exception *native, ju_
         if (!(site->actions & (JU_SITE_HAS_MORE | JU_SITE_OPAQUE)))
             return _URC_CONTINUE_UNWIND;
     }
-    return ask_personality(native, walk, _UA_SEARCH_PHASE);
+    return takes_rust_short_cut(native, walk) ? _URC_CONTINUE_UNWIND
+                                              : ask_personality(native, walk, _UA_SEARCH_PHASE);
 }
 
 _Unwind_Reason_Code ju_unwind_native_frame(const ju_dispatch *dispatch, ju_walk *walk,
@@ -78,7 +101,8 @@ _Unwind_Reason_Code ju_unwind_native_frame(const ju_dispatch *dispatch, ju_walk 
     unsigned unsettled = JU_SITE_OPAQUE;
     if (dispatch->is_forced)
         unsettled |= JU_SITE_TESTS_TYPE | JU_SITE_CATCHES_ALL;
-    if (site->routine == JU_ROUTINE_OTHER || (site->actions & unsettled))
+    if ((site->routine == JU_ROUTINE_OTHER && !takes_rust_short_cut(native, walk)) ||
+        (site->actions & unsettled))
         return ask_personality(native, walk,
                                _UA_CLEANUP_PHASE | (dispatch->is_forced ? _UA_FORCE_UNWIND : 0));
     if (site->actions & JU_SITE_CLEANS_UP)

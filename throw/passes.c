@@ -40,17 +40,20 @@ static JU_COLD _Noreturn void return_from_filter(ju_dispatch *dispatch, ju_walk 
     ju_enter_native_pad(walk, (uintptr_t)walk->registers.pc, NULL, 0);
 }
 
+/* Describes a native exception for one of our frames. The previous frame's description still holds,
+ * unless a runtime's `unwrap` is involved. */
+JU_INLINE void describe_for_frame(ju_dispatch *dispatch, const ju_walk *walk) {
+    const ju_runtime *runtime = ju_runtime_of(JU_LOAD(walk->code.record->detail));
+    if (!dispatch->exception.object || dispatch->exception.runtime || (runtime && runtime->unwrap))
+        dispatch->exception = ju_describe_native(dispatch->exception.native, runtime);
+    ju_forget_declined_frames();
+}
+
 /* Finds the catching clause again. The dispatch may not have it, because a landing pad's
  * _Unwind_Resume starts pass two afresh. */
 static void aim_at_own_clauses(ju_dispatch *dispatch, ju_walk *walk, bool is_handler) {
     struct _Unwind_Exception *native = dispatch->exception.native;
-    const ju_detail *detail = JU_LOAD(walk->code.record->detail);
-    const ju_runtime *runtime = ju_runtime_of(detail);
-    /* The previous frame's description of the exception still holds, unless a runtime's `unwrap` is
-     * involved. */
-    if (!dispatch->exception.object || dispatch->exception.runtime || (runtime && runtime->unwrap))
-        dispatch->exception = ju_describe_native(native, runtime);
-    ju_forget_declined_frames();
+    describe_for_frame(dispatch, walk);
     if (!is_handler || dispatch->target_cfa == walk->cfa)
         return;
     dispatch->target_cfa = (uintptr_t)walk->cfa;
@@ -305,19 +308,26 @@ JU_INLINE bool is_plain_carrier(const ju_carrier *carrier) {
            !carrier->dispatch.is_abandoned;
 }
 
-/* Most of pass two is a few plain frames and then a compiler's pad, and setting up a whole walk
- * would cost more than finding that. If this returns, `walk->registers` are those of a frame from
- * which pass two can go on. */
+/* Most of pass two is a few plain frames and then a pad, and setting up a whole walk would cost
+ * more than finding that. This starts at a frame with this return address and sp, and returns the
+ * flags that say what is to be done at the next frame that has any, or 0. `walk->registers` are
+ * then those of a frame from which pass two can go on. */
+JU_INLINE unsigned advance_to_work(ju_walk *walk, const ju_registers *caller, uint64_t pc,
+                                   uint64_t sp, bool leaves_first) {
+    enum { STOP = JU_ALL_MARKS | JU_STEP_UNEXAMINED };
+    ju_give_preserved_registers(walk, caller);
+    walk->registers.pc = pc;
+    walk->registers.value[JU_HOST_SP] = sp;
+    return JU_LIKELY(ju_advance_fast(walk, leaves_first, STOP, UINTPTR_MAX, NULL, &(unsigned){0}))
+               ? walk->code.rule.flags & (STOP | JU_STEP_ARGS_SIZE)
+               : 0;
+}
+
+/* Enters a compiler's pad, if that is the next thing to do. */
 JU_INLINE void enter_next_native_pad(struct _Unwind_Exception *native, ju_walk *walk,
                                      const ju_registers *caller, ju_raise_memo *memo) {
-    enum { STOP = JU_ALL_MARKS | JU_STEP_UNEXAMINED, OTHER_WORK = STOP | JU_STEP_ARGS_SIZE };
-    ju_give_preserved_registers(walk, caller);
-    walk->registers.pc = caller->pc;
-    walk->registers.value[JU_HOST_SP] = caller->value[JU_HOST_SP];
-    if (JU_UNLIKELY(!ju_advance_fast(walk, STOP, UINTPTR_MAX, NULL, &(unsigned){0})))
-        return;
+    unsigned work = advance_to_work(walk, caller, caller->pc, caller->value[JU_HOST_SP], false);
     const ju_site *site = ju_site_of(walk);
-    unsigned work = walk->code.rule.flags & OTHER_WORK;
     int selector = 0;
     if (JU_UNLIKELY(work != JU_MARK_CLEANS_UP || site->routine >= JU_ROUTINE_CLAUSES)) {
         bool is_handler = (work & ~JU_MARK_CLEANS_UP) == JU_MARK_MAY_CATCH &&
@@ -416,8 +426,12 @@ JU_HOT JU_UNCHECKED_READS _Unwind_Reason_Code ju_accel_resume(struct _Unwind_Exc
     return unwind_from_caller(native, caller, memo);
 }
 
-JU_HOT JU_UNCHECKED_READS void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk,
-                                              ju_clause_id from) {
+/* ---- After one of our pads ---- */
+
+/* Pass two from the walk's frame, whose clauses before `from` have been dealt with. JU_NO_CLAUSE
+ * says that the frame has nothing more to do. */
+JU_INLINE _Noreturn void unwind_from_clause(ju_dispatch *dispatch, ju_walk *walk,
+                                            ju_clause_id from) {
     if (dispatch->driver == JU_DRIVER_SYSTEM)
         ju_finish_frame_for_system(dispatch, walk, from);
     bool has_left = from == JU_NO_CLAUSE && !dispatch->is_forced && !dispatch->is_abandoned &&
@@ -427,4 +441,42 @@ JU_HOT JU_UNCHECKED_READS void ju_unwind_from(ju_dispatch *dispatch, ju_walk *wa
     dispatch->memo = NULL; /* The pad may have moved to another thread, with its fibre. */
     unwind_native(dispatch, walk, has_left, has_left ? 0 : from, false);
     __builtin_trap();
+}
+
+static JU_HOT JU_NOINLINE _Noreturn JU_UNCHECKED_READS void
+unwind_from_frame(const ju_running_pad *pad, const ju_registers *caller, uint64_t pc, uint64_t sp) {
+    ju_dispatch dispatch = pad->dispatch;
+    bool is_done = (pad->next & JU_LAST_PAD) && dispatch.driver != JU_DRIVER_SYSTEM;
+    ju_walk walk;
+    ju_arrive_back_at(&walk, caller, pc, sp, dispatch.driver == JU_DRIVER_THROW);
+    /* Only the library's own frames lie between here and the caller. */
+    ju_find_shadow_level(&walk, caller->value[JU_HOST_SP]);
+    unwind_from_clause(&dispatch, &walk,
+                       sp != pad->sp ? 0
+                       : is_done     ? JU_NO_CLAUSE
+                                     : pad->next % JU_LAST_PAD);
+}
+
+JU_HOT JU_UNCHECKED_READS void ju_unwind_after_pad(ju_running_pad *pad,
+                                                   const ju_registers *caller) {
+    ju_dispatch *dispatch = &pad->dispatch;
+    pad->seal = 0;
+    ju_walk walk;
+    walk.thread = ju_this_thread();
+    if (JU_UNLIKELY(!(pad->next & JU_LAST_PAD) || dispatch->driver == JU_DRIVER_SYSTEM ||
+                    dispatch->is_forced || dispatch->is_abandoned || dispatch->floor ||
+                    !is_plain_thread(walk.thread)))
+        unwind_from_frame(pad, caller, pad->pc, pad->sp);
+    walk.window = ju_own_stack_window();
+    walk.loaded_modules = (ju_loaded_modules){{0}};
+    if (advance_to_work(&walk, caller, pad->pc, pad->sp, true) != JU_MARK_CLEANS_UP ||
+        ju_site_of(&walk)->routine != JU_ROUTINE_CLAUSES || !ju_site_of(&walk)->sole_pad)
+        unwind_from_frame(pad, &walk.registers, walk.registers.pc,
+                          walk.registers.value[JU_HOST_SP]);
+    walk.cpu = &JU_HOST_CPU;
+    walk.pc_is_return = true;
+    walk.shadow = 0;
+    if (dispatch->driver == JU_DRIVER_ACCELERATOR)
+        describe_for_frame(dispatch, &walk);
+    ju_enter_sole_pad(dispatch, &walk);
 }

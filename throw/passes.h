@@ -22,8 +22,9 @@ JU_API _Unwind_Reason_Code ju_accel_resume(struct _Unwind_Exception *native, ju_
                                            ju_raise_memo *memo);
 JU_API _Unwind_Reason_Code ju_accel_force(struct _Unwind_Exception *native, ju_registers *caller);
 
-/* Pass two from the walk's frame, whose clauses before `from` have been dealt with. JU_NO_CLAUSE
- * says that the frame has nothing more to do. */
-_Noreturn void ju_unwind_from(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
+/* Implements ju_resume_unwind. */
+struct ju_running_pad;
+JU_ASM_TARGET _Noreturn void ju_unwind_after_pad(struct ju_running_pad *pad,
+                                                 const ju_registers *caller);
 
 #endif

@@ -14,14 +14,22 @@ static unsigned examine_clauses(const ju_walk *walk, ju_site *site) {
     ju_open_clauses(&clauses, record, detail, detail, ju_walk_instruction(walk), 0);
     unsigned marks = ju_may_be_in_pad(detail, clauses.search.offset) ? JU_MARK_IN_PAD : 0;
     bool one_group = true;
+    const ju_clause *sole = NULL;
     for (const ju_clause *clause; (clause = ju_next_frame_clause(&clauses));) {
         marks |= ju_is_cleanup(clause) ? JU_MARK_CLEANS_UP : JU_MARK_MAY_CATCH;
+        sole = site->clause_mask ? NULL : clause;
         one_group &= !site->clause_mask || site->clause_group == clauses.search.leaf;
         site->clause_group = clauses.search.leaf;
         site->clause_mask |= (uint64_t)1 << clause->id % JU_GROUP_SIZE;
     }
     if (!one_group)
         site->clause_mask = 0;
+    if (sole && (sole->flags & JU_CLAUSE_PAD)) {
+        intptr_t distance = (intptr_t)(ju_address_of_offset(detail, sole->handler) -
+                                       (uintptr_t)ju_walk_instruction(walk));
+        site->sole_pad_distance = (int32_t)distance;
+        site->sole_pad = site->sole_pad_distance == distance ? sole : NULL;
+    }
     return marks;
 }
 

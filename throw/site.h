@@ -37,6 +37,9 @@ typedef struct __attribute__((may_alias)) ju_site {
         struct {
             uint64_t clause_mask;
             uint32_t clause_group;
+            /* If the only one is a pad: how far its handler is from the call, and the clause. */
+            int32_t sole_pad_distance;
+            const ju_clause *sole_pad;
         };
         struct {
             uintptr_t pad;

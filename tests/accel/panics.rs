@@ -25,7 +25,8 @@ fn main() {
     if std::env::args().len() == 1 {
         return println!("panics ours");
     }
-    for _ in 0..2 {
+    // The later rounds come after the accelerator has stopped asking Rust's routine about drops.
+    for _ in 0..100 {
         let payload = catch_unwind(|| {
             let _noisy = Noisy(100);
             resume_unwind(catch_unwind(|| descend(4)).unwrap_err())

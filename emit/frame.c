@@ -4,24 +4,6 @@
 #include "dwarf/instruction.h"
 #include "emit/opcodes.h"
 
-/* Writes a length, to be filled in later, and the CIE id or the FDE's pointer to its CIE. */
-static size_t begin_frame_record(ju_writer *out, size_t id) {
-    size_t start = out->size;
-    ju_put_uint(out, (uint64_t)id << 32, 8);
-    return start;
-}
-
-/* Appends the program, pads it with zeros, which are DW_CFA_nop, and fills in the length. Returns
- * where the program is. */
-static size_t end_frame_record(ju_writer *out, size_t start, const ju_fde *frame,
-                               ju_extent program) {
-    size_t program_at = out->size;
-    ju_put_bytes(out, (const uint8_t *)frame->section.bytes + program.offset, program.size);
-    ju_put_padding(out, start, frame->cie.address_size);
-    ju_patch_uint(out, start, out->size - start - 4, 4);
-    return program_at;
-}
-
 static void put_letter_if(ju_writer *out, bool present, char letter) {
     if (present)
         ju_put_u8(out, (unsigned char)letter);
@@ -35,7 +17,8 @@ size_t ju_put_cie(ju_writer *out, const ju_fde *frame, unsigned address_encoding
     const ju_cie *cie = &frame->cie;
     bool has_personality = cie->personality.value;
     bool has_lsda = frame->lsda.value;
-    size_t start = begin_frame_record(out, 0);
+    size_t start = out->size;
+    ju_put_uint(out, 0, 8); /* the length, which is filled in below, and the CIE id */
     ju_put_u8(out, 1);
     ju_put_u8(out, 'z');
     put_letter_if(out, has_personality, 'P');
@@ -57,20 +40,44 @@ size_t ju_put_cie(ju_writer *out, const ju_fde *frame, unsigned address_encoding
     if (has_lsda)
         ju_put_u8(out, absolute_encoding(frame->lsda));
     ju_put_u8(out, address_encoding);
-    return end_frame_record(out, start, frame, cie->program);
+    size_t program_at = out->size;
+    ju_put_bytes(out, (const uint8_t *)frame->section.bytes + cie->program.offset,
+                 cie->program.size);
+    ju_put_padding(out, start, cie->address_size); /* Zeros are DW_CFA_nop. */
+    ju_patch_uint(out, start, out->size - start - 4, 4);
+    return program_at;
+}
+
+static void store_word(uint8_t *place, uint64_t value) {
+    memcpy(place, &value, sizeof value);
 }
 
 size_t ju_put_fde(ju_writer *out, const ju_fde *frame, size_t cie_offset, unsigned address_encoding,
                   uint64_t out_address) {
     size_t word = frame->cie.address_size;
-    size_t start = begin_frame_record(out, out->size + JU_FDE_CIE_POINTER - cie_offset);
     bool relative = address_encoding != DW_EH_PE_absptr;
-    ju_put_uint(out, frame->start - (relative ? out_address + out->size : 0), relative ? 4 : word);
-    ju_put_uint(out, frame->size, relative ? 4 : word);
+    size_t width = relative ? 4 : word;
     size_t lsda_size = frame->lsda.value ? word : 0;
-    ju_put_u8(out, (unsigned)lsda_size);
-    ju_put_uint(out, frame->lsda.value, lsda_size);
-    return end_frame_record(out, start, frame, frame->program);
+    size_t start = out->size;
+    size_t program_at = JU_FDE_START + 2 * width + 1 + lsda_size;
+    size_t size = ju_align_up(program_at + frame->program.size, word);
+    /* Every registration comes here, so fields are stored as whole words, each over the excess of
+     * the one before. */
+    uint8_t *fde = ju_begin_put(out, size + 2 * sizeof(uint64_t));
+    if (!fde)
+        return 0;
+    store_word(fde, (size - 4) | (uint64_t)(start + JU_FDE_CIE_POINTER - cie_offset) << 32);
+    store_word(fde + JU_FDE_START,
+               frame->start - (relative ? out_address + start + JU_FDE_START : 0));
+    store_word(fde + JU_FDE_START + width, frame->size);
+    fde[JU_FDE_START + 2 * width] = (uint8_t)lsda_size;
+    store_word(fde + program_at - lsda_size, frame->lsda.value);
+    store_word(fde + program_at + frame->program.size, 0);
+    if (frame->program.size)
+        memcpy(fde + program_at, (const uint8_t *)frame->section.bytes + frame->program.offset,
+               frame->program.size);
+    ju_end_put(out, fde + size);
+    return start + program_at;
 }
 
 static ju_status detach_program(ju_writer *bytes, const ju_fde *frame, ju_extent *program,

@@ -96,6 +96,17 @@ JU_INLINE uint32_t ju_slot_index(uintptr_t slot) {
     return (uint32_t)(slot >> JU_SLOT_TAG_BITS);
 }
 
+/* A large function has long runs of equal slots, which are tested a group at a time. */
+enum { JU_SLOT_GROUP = 8 };
+
+JU_INLINE bool ju_slots_hold(const atomic_uintptr_t *group, uintptr_t value) {
+    uintptr_t differences = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < JU_SLOT_GROUP; i++)
+        differences |= JU_LOAD(group[i]) ^ value;
+    return !differences;
+}
+
 /* Which of 256 equal parts of its cell an address is in; in a small cell, its low byte. */
 JU_INLINE uint8_t ju_lane_key(uintptr_t address, unsigned shift) {
     return (uint8_t)(address >> (shift > 8 ? shift - 8 : 0));

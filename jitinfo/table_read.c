@@ -78,6 +78,8 @@ JU_INLINE uintptr_t skip_empty_cells(const atomic_uintptr_t *slots, unsigned shi
     const atomic_uintptr_t *first = &slots[(low >> shift) & mask];
     uintptr_t most = (high >> shift) - (low >> shift);
     uintptr_t skipped = 0;
+    while (skipped + JU_SLOT_GROUP <= most && ju_slots_hold(first + skipped, 0))
+        skipped += JU_SLOT_GROUP;
     while (skipped < most && !JU_LOAD(first[skipped]))
         skipped++;
     return skipped ? ((low >> shift) + skipped) << shift : low;

@@ -210,6 +210,11 @@ JU_INLINE bool place_in_cell(atomic_uintptr_t *slot, unsigned shift, uint32_t in
 JU_INLINE uint32_t change_run(atomic_uintptr_t *slots, uintptr_t count, uintptr_t from,
                               uintptr_t to) {
     uint32_t done = 0;
+    for (; done + JU_SLOT_GROUP <= count && ju_slots_hold(slots + done, from);
+         done += JU_SLOT_GROUP)
+#pragma GCC unroll 8
+        for (size_t i = 0; i < JU_SLOT_GROUP; i++)
+            JU_RELEASE(slots[done + i], to);
     for (; done < count && JU_LOAD(slots[done]) == from; done++)
         JU_RELEASE(slots[done], to);
     return done;

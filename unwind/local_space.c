@@ -37,7 +37,8 @@ static JU_UNCHECKED_READS ju_status describe_registered_code(uintptr_t address, 
 
 static ju_status find_own_code(ju_space *space, uint64_t address, ju_code *code) {
     (void)space;
-    if (ju_find_function((uintptr_t)address, &code->function))
+    /* Decoding costs far more than a descent, and a first walk is spared the shortcuts' pages. */
+    if (ju_table_find((uintptr_t)address, &code->function))
         return describe_registered_code((uintptr_t)address, code);
     code->function = (ju_function){0};
     ju_module module;

@@ -67,7 +67,7 @@ foreach(version 19 22)
         $<TARGET_FILE:orc_debuggee_${version}>)
     ju_add_command_test(orc_locations_${version} COMMAND ${tools} Locations
         NEEDS llvm-symbolizer-19)
-    ju_add_command_test(orc_perf_${version} COMMAND ${tools} Perf)
+    ju_add_command_test(orc_perf_${version} COMMAND "${JU_IF_PERF_RECORDS}" ${tools} Perf)
     ju_add_command_test(orc_gdb_${version} COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/orc_gdb_test.sh"
         $<TARGET_FILE:orc_debuggee_${version}> guest_debugged.c.ll)
     foreach(kind orc orc-lazy mcjit)

@@ -105,14 +105,5 @@ class Perf(unittest.TestCase):
         self.assertEqual(self.profile("plain", "guest_dwarf5.o")[0], set())
 
 
-def perf_can_record() -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        words = ["perf", "record", "-qN", "-e", "cpu-clock:u", "-o", f"{folder}/data", "true"]
-        return subprocess.run(words, env={**os.environ, "HOME": folder}).returncode == 0
-
-
 if __name__ == "__main__":
-    if "Perf" in sys.argv and not perf_can_record():
-        print("skipped: this system does not let perf record")
-        sys.exit(77)
     unittest.main(verbosity=2)

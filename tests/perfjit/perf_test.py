@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 import unittest
 from dataclasses import dataclass
@@ -181,14 +180,5 @@ class Perf(Session):
                 self.assertEqual(self.names(self.profile("odd_names", tools)), {ODD_NAME, "f"})
 
 
-def perf_can_record() -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        words = ["perf", "record", "-qN", "-e", "cpu-clock:u", "-o", f"{folder}/data", "true"]
-        return subprocess.run(words, env={**os.environ, "HOME": folder}).returncode == 0
-
-
 if __name__ == "__main__":
-    if "Perf" in sys.argv and not perf_can_record():
-        print("skipped: this system does not let perf record")
-        sys.exit(77)
     unittest.main(verbosity=2)

@@ -137,7 +137,7 @@ const void *ju_first_ending_after(const void *items, size_t count, size_t item_s
 }
 
 bool ju_close_fragment(ju_builder *builder) {
-    ju_fragment *fragment = ju_fragment_at(builder, ju_fragment_count(builder) - 1);
+    ju_fragment *fragment = ju_last_fragment(builder);
     fragment->program.size = builder->program.size - fragment->program.offset;
     fragment->last_rule = builder->function.location;
     return builder->program.size <= JU_MAX_PROGRAM_SIZE ||

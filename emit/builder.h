@@ -97,6 +97,10 @@ static inline ju_fragment *ju_fragment_at(const ju_builder *builder, size_t numb
     return &JU_ITEMS(builder->fragments, ju_fragment)[number];
 }
 
+static inline ju_fragment *ju_last_fragment(const ju_builder *builder) {
+    return ju_fragment_at(builder, ju_fragment_count(builder) - 1);
+}
+
 /* The last fragment that begins at or before `offset`. */
 ju_fragment *ju_fragment_holding(const ju_builder *builder, uint64_t offset);
 

@@ -107,7 +107,7 @@ static ju_status finish_locations(ju_writer *list, uint64_t end) {
 }
 
 static ju_status finish_lists(ju_builder *builder) {
-    const ju_fragment *last = ju_fragment_at(builder, ju_fragment_count(builder) - 1);
+    const ju_fragment *last = ju_last_fragment(builder);
     uint64_t end = last->size > UINT32_MAX ? UINT32_MAX : last->offset + last->size;
     ju_writer *lists = builder->lists;
     for (size_t i = 0; i < JU_ITEM_COUNT(lists[JU_LIST_CLAUSES], ju_clause); i++) {
@@ -120,8 +120,7 @@ static ju_status finish_lists(ju_builder *builder) {
     for (size_t i = 0; i < JU_ITEM_COUNT(lists[JU_LIST_HOLES], ju_hole); i++)
         if (holes[i].end > end)
             return past_the_code("hole", i, holes[i].end);
-    if (holes)
-        ju_sort(holes, JU_ITEM_COUNT(lists[JU_LIST_HOLES], ju_hole), sizeof *holes, compare_holes);
+    ju_sort(holes, JU_ITEM_COUNT(lists[JU_LIST_HOLES], ju_hole), sizeof *holes, compare_holes);
     return finish_locations(&builder->source.locations, end);
 }
 

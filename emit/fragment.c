@@ -2,10 +2,6 @@
 #include "emit/row_index.h"
 #include "emit/rules.h"
 
-static ju_fragment *last_fragment(const ju_builder *builder) {
-    return ju_fragment_at(builder, ju_fragment_count(builder) - 1);
-}
-
 ju_fragment *ju_fragment_holding(const ju_builder *builder, uint64_t offset) {
     size_t low = 0;
     for (size_t high = ju_fragment_count(builder); high - low > 1;) {
@@ -25,7 +21,7 @@ static unsigned open_fragment(ju_builder *builder, size_t at, bool is_funclet) {
     size_t program_end = builder->program.size;
     if (!ju_close_fragment(builder) || !ju_advance_to(builder, at))
         return 0;
-    if (at == last_fragment(builder)->offset)
+    if (at == ju_last_fragment(builder)->offset)
         return JU_REFUSE(builder, JU_ERR_ARGUMENT, "the fragment before offset %zu is empty", at);
     builder->program.size = program_end; /* The new FDE starts at `at`, so it needs no advance. */
     ju_fragment fragment = {.offset = (uint32_t)at,
@@ -96,7 +92,7 @@ unsigned ju_begin_fragment(ju_builder *builder, size_t at, size_t like) {
         builder->depths.bytes, JU_ITEM_COUNT(builder->depths, ju_depth_mark), sizeof *mark, like);
     builder->state.depth = mark->depth;
     builder->state.realignment = mark->realignment;
-    last_fragment(builder)->is_funclet = source->is_funclet;
+    ju_last_fragment(builder)->is_funclet = source->is_funclet;
     return number;
 }
 

@@ -6,12 +6,7 @@ ju_arch ju_builder_arch(const ju_builder *builder) {
 }
 
 ju_status ju_builder_fail(ju_builder *builder, ju_status status, const char *message) {
-    if (ju_builder_ok(builder) && status != JU_OK) {
-        /* The message may be the thread's own, which ju_fail would overwrite as it reads it. */
-        size_t length = message ? strnlen(message, sizeof builder->message - 1) : 0;
-        memcpy(builder->message, message ? message : "", length);
-        builder->message[length] = 0;
-        builder->function.status = status;
-    }
+    if (ju_builder_ok(builder) && status != JU_OK)
+        JU_REFUSE(builder, status, "%s", message ? message : "");
     return ju_builder_status(builder);
 }

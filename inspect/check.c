@@ -41,7 +41,7 @@ static void make_registers_distinct(void *context) {
     ju_register_set saved = JU_HOST_CPU.callee_saved;
     for (ju_reg reg; ju_set_take(&saved, &reg);)
         if (reg != JU_HOST_CPU.fp)
-            *ju_watched_register(context, reg) = 0x5a5a5a00U + reg;
+            *ju_traced_register(context, reg) = 0x5a5a5a00U + reg;
 }
 
 static rule_mismatch compare_with_call(const ju_cursor *caller, const ju_watched_call *call,

@@ -6,12 +6,6 @@
 
 #include <string.h>
 
-enum { LONGEST_CALL_INSTRUCTION = 15 };
-
-uintptr_t *ju_watched_register(void *ucontext, ju_reg reg) {
-    return ju_traced_word(ucontext, ju_context_offset(&JU_HOST_CPU, reg));
-}
-
 static JU_UNCHECKED_READS uintptr_t watched_stack_word(uintptr_t address) {
     return *(const uintptr_t *)ju_pointer(address);
 }
@@ -40,7 +34,7 @@ static bool push_call(ju_call_stack *stack, void *context, uintptr_t return_addr
     ju_register_set saved = JU_HOST_CPU.callee_saved;
     size_t i = 0;
     for (ju_reg reg; ju_set_take(&saved, &reg);)
-        call->saved[i++] = *ju_watched_register(context, reg);
+        call->saved[i++] = *ju_traced_register(context, reg);
     return true;
 }
 
@@ -49,7 +43,7 @@ static bool has_just_called(const ju_call_stack *stack, uintptr_t pc, uintptr_t 
     if (sp != stack->last_sp - sizeof sp)
         return false;
     uintptr_t length = watched_stack_word(sp) - stack->last_pc;
-    return length - 1 < LONGEST_CALL_INSTRUCTION && pc - stack->last_pc - 1 >= length;
+    return length - 1 < JU_LONGEST_X86_INSTRUCTION && pc - stack->last_pc - 1 >= length;
 }
 
 /* Calls between native functions may have ended unseen. Those that generated code made or ran in
@@ -130,7 +124,7 @@ static bool follow_instruction(ju_call_stack *stack, void *context, const ju_fun
 bool ju_watch_instruction(ju_call_stack *stack, void *ucontext, const ju_function *function,
                           bool has_skipped) {
     uintptr_t pc = *ju_traced_word(ucontext, JU_HOST_CPU.context_pc);
-    uintptr_t sp = *ju_watched_register(ucontext, JU_HOST_CPU.sp);
+    uintptr_t sp = *ju_traced_register(ucontext, JU_HOST_CPU.sp);
     if (has_skipped) {
         forget_native_calls(stack);
         stack->was_in_registered_code = false;

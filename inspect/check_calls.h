@@ -28,8 +28,6 @@ typedef struct ju_call_stack {
     ju_watched_call calls[JU_MOST_WATCHED_CALLS];
 } ju_call_stack;
 
-uintptr_t *ju_watched_register(void *ucontext, ju_reg reg);
-
 void ju_begin_call_stack(ju_call_stack *stack);
 
 /* Takes in the instruction at which `ucontext` is stopped. `function` is NULL for native code.

@@ -11,7 +11,6 @@
  *     frees the slot. */
 #include "inspect/suspend.h"
 
-#include "base/error.h"
 #include "base/lock.h"
 #include "os/stop.h"
 #include "unwind/walk.h"

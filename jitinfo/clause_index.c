@@ -4,8 +4,6 @@
 
 #include "base/memory.h"
 
-#include <stdlib.h>
-
 /* An edge is an offset at which a clause, or a whole group, starts or stops protecting. Each one
  * flips a bit of its parent's mask. As integers, edges sort by parent and then by offset. */
 static uint64_t make_edge(uint32_t child, uint32_t offset) {
@@ -128,9 +126,8 @@ ju_span ju_put_clause_index(ju_writer *out, const ju_writer *clauses, const ju_w
     put_clause_edges(&level.edges, clauses, holes);
     size_t entry = nodes.offset;
     for (uint32_t count = leaves; count; count = count > 1 ? groups_of(count) : 0) {
-        if (level.edges.size)
-            ju_sort(level.edges.bytes, JU_ITEM_COUNT(level.edges, uint64_t), sizeof(uint64_t),
-                    compare_edges);
+        ju_sort(level.edges.bytes, JU_ITEM_COUNT(level.edges, uint64_t), sizeof(uint64_t),
+                compare_edges);
         if (entry != nodes.offset)
             bridge_gaps(&level.edges);
         for (uint32_t number = 0; number < count; number++, entry += sizeof(ju_span)) {

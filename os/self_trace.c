@@ -35,7 +35,6 @@ enum { ALLOW_SYSTEM_CALLS = 0, TRAP_SYSTEM_CALLS = 1 };
 enum {
     SYSTEM_CALL_SIZE = 2,
     SIGRETURN_CODE_SIZE = 10, /* it must include the address after the system call */
-    LONGEST_X86_INSTRUCTION = 15,
     /* Guarding and unguarding cost about as much as these steps and one more for each mapping, so
      * shorter runs of native code are stepped. */
     STEPS_BEFORE_SKIPPING = 4,
@@ -78,6 +77,10 @@ static void unlock_trace(void) {
 
 uintptr_t *ju_traced_word(void *ucontext, size_t offset) {
     return ju_pointer((uintptr_t)ucontext + offset);
+}
+
+uintptr_t *ju_traced_register(void *ucontext, ju_reg reg) {
+    return ju_traced_word(ucontext, ju_context_offset(&JU_HOST_CPU, reg));
 }
 
 static uintptr_t *traced_flags(void *context) {
@@ -171,10 +174,6 @@ static void show_instruction(void *context) {
     self_trace.dispatch_selector = TRAP_SYSTEM_CALLS;
 }
 
-static uintptr_t *traced_register(void *context, ju_reg reg) {
-    return ju_traced_word(context, ju_context_offset(&JU_HOST_CPU, reg));
-}
-
 /* The call has not been made, and its number is still in the register that takes the result. */
 static void handle_system_call(void *context) {
     const ju_cpu *cpu = &JU_HOST_CPU;
@@ -183,8 +182,8 @@ static void handle_system_call(void *context) {
     self_trace.list_is_current = false;
     uintptr_t arguments[JU_COUNT(cpu->single_step.call_arguments)];
     for (size_t i = 0; i < JU_COUNT(arguments); i++)
-        arguments[i] = *traced_register(context, cpu->single_step.call_arguments[i]);
-    uintptr_t *number = traced_register(context, cpu->single_step.call_number);
+        arguments[i] = *ju_traced_register(context, cpu->single_step.call_arguments[i]);
+    uintptr_t *number = ju_traced_register(context, cpu->single_step.call_number);
     long result;
     if (ju_emulate_signal_call((long)*number, arguments, context, &result)) {
         *number = (uintptr_t)result;
@@ -209,7 +208,7 @@ static void start_trapping_system_calls(uintptr_t sigreturn_code) {
 static bool is_fetch_fault(int signal, const siginfo_t *info, void *context) {
     return signal == SIGSEGV && info->si_code == SEGV_ACCERR &&
            (uintptr_t)info->si_addr - *ju_traced_word(context, JU_HOST_CPU.context_pc) <
-               LONGEST_X86_INSTRUCTION;
+               JU_LONGEST_X86_INSTRUCTION;
 }
 
 static bool is_step_trap(int signal, const siginfo_t *info) {

@@ -3,7 +3,10 @@
 #ifndef JU_OS_SELF_TRACE_H
 #define JU_OS_SELF_TRACE_H
 
+#include "jitunwind/arch.h"
 #include "jitunwind/status.h"
+
+enum { JU_LONGEST_X86_INSTRUCTION = 15 };
 
 typedef enum ju_trace_request {
     JU_TRACE_STEP,     /* show the next instruction */
@@ -26,8 +29,9 @@ void ju_end_trace(void);
 
 /* ---- For `visit`. ---- */
 
-/* The word at `offset` in a ucontext_t. */
+/* The word at `offset` in a ucontext_t, and the word there that holds an integer register. */
 uintptr_t *ju_traced_word(void *ucontext, size_t offset);
+uintptr_t *ju_traced_register(void *ucontext, ju_reg reg);
 
 /* Whether the address was executable when the mappings were last listed. */
 bool ju_trace_knows_code(uintptr_t address);

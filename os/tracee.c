@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "os/proc.h"
+#include "os/stop.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -99,9 +100,7 @@ static void poll_tracee(const ju_tracees *tracees, ju_tracee *tracee) {
 }
 
 int64_t ju_tracing_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    return (int64_t)ju_os_now();
 }
 
 /* We poll, because no wait with a time limit leaves SIGCHLD alone. A thread on another CPU stops

@@ -40,7 +40,7 @@ size_t ju_read_tracee_registers(int32_t id, void *buffer, size_t size);
 /* The bits of a code address that pointer authentication uses, or 0. */
 uint64_t ju_tracee_signature_mask(int32_t id);
 
-/* Nanoseconds on a clock that never goes back. */
+/* Nanoseconds on a clock that never goes back. They are signed, so that times can be subtracted. */
 int64_t ju_tracing_clock(void);
 
 #endif

@@ -54,9 +54,7 @@ static void drop_names_of_unloaded_modules(void) {
         if (JU_LOAD(slot->state) != SLOT_FILLED)
             continue;
         const ju_module_names *names = enter_name_slot(slot);
-        ju_module_place now;
-        bool has_gone = names && !(ju_place_module(names->place.start, &now) &&
-                                   ju_same_place(&names->place, &now));
+        bool has_gone = names && !ju_is_still_there(&names->place);
         leave_name_slot(slot);
         if (has_gone)
             empty_name_slot(slot, SLOT_FILLED);

@@ -8,9 +8,9 @@
  *
  * JU_CAPTURING_ENTRY(name, target, count)
  *     The assembly of a function `name` with `count` (0 to 4) word arguments. It calls `target`
- * with them and then a ju_registers * that holds its caller's pc, sp and callee-saved registers,
- * and returns what that does. Its CFI says that the registers are saved in that block, and they are
- *     reloaded from it.
+ *     with them and then a ju_registers * that holds its caller's pc, sp and callee-saved
+ *     registers, and returns what that does. Its CFI says that the registers are saved in that
+ *     block, and they are reloaded from it.
  *
  * JU_LANDING_ENTRY(name, target)
  *     Code that is jumped to, with a word in the first landing register and a return address in the
@@ -18,9 +18,9 @@
  *
  * JU_FRAME_CALL(name, personality, caller)
  *     A function of type ju_frame_call. It calls `target` with the callee-saved registers of
- * `frame` and keeps `frame` at JU_FRAME_CALL_SLOT from its sp. With JU_CALLER_IS_FRAME, its CFI
- * during that call names `frame` as its caller, which hides the frames in between from every
- * unwinder; with JU_CALLER_IS_REAL it does not.
+ *     `frame` and keeps `frame` at JU_FRAME_CALL_SLOT from its sp. If `caller` is
+ *     JU_CALLER_IS_FRAME, its CFI during that call names `frame` as its caller, which hides the
+ *     frames in between from every unwinder. If it is JU_CALLER_IS_REAL, nothing is hidden.
  *
  * JU_HOST_JUMP_BODY
  *     The instructions of ju_host_jump.
@@ -31,14 +31,15 @@
  * A CPU whose shadow stack is supported also defines these:
  *
  * ju_host_shadow_pointer()
- *     The calling function's, or 0 if the thread has none.
+ *     The calling function's shadow stack pointer, or 0 if the thread has no shadow stack.
  *
  * JU_HOST_POP_SHADOW
- *     Instructions that pop it up to the second argument.
+ *     Instructions that pop the shadow stack until its pointer equals the second argument.
  *
  * JU_CALLER_IS_NEXT
- *     For JU_FRAME_CALL: as JU_CALLER_IS_FRAME, but the hidden frames' entries are popped, up to
- * the word that follows `frame`, so that `target` must not return. The frame's pc is exact. */
+ *     A `caller` for JU_FRAME_CALL that acts as JU_CALLER_IS_FRAME, and also pops the hidden
+ *     frames' shadow stack entries, up to the pointer in the word that follows `frame`. So
+ *     `target` must not return. The frame's pc is exact, not a return address. */
 #ifndef JU_ARCH_HOST_H
 #define JU_ARCH_HOST_H
 

@@ -1,4 +1,4 @@
-/* Implements instructions.h. */
+/* Recognises calls on every CPU, and simple x86 prologues and epilogues, from their bytes. */
 #include "arch/instructions.h"
 
 #include <string.h>
@@ -100,6 +100,7 @@ enum { LONGEST_KNOWN_X86 = 8 };
 
 static x86_instruction read_x86(const ju_cpu *cpu, const uint8_t *code) {
     enum { SP = 4, FP = 5, END_BRANCH_64 = 0xfa1e0ff3U >> 8 };
+    /* endbr32 differs from endbr64 only in the lowest bit of its last byte. */
     if (code[0] == 0xf3 && (word_from(code) >> 8 | 0x10000) == (END_BRANCH_64 | 0x10000))
         return (x86_instruction){X86_END_BRANCH, 4, 0, false};
     bool has_prefix = code[0] == 0xf2 || code[0] == 0xf3; /* bnd or rep */

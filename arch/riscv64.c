@@ -26,7 +26,8 @@ const ju_cpu ju_cpu_riscv64 = {
     .arch = JU_ARCH_RISCV64,
     .name = "riscv64",
     .elf_machine = EM_RISCV,
-    .elf_flags = 0x1 | 0x4, /* compressed instructions, double-float ABI: musl has no names */
+    /* These are EF_RISCV_RVC and EF_RISCV_FLOAT_ABI_DOUBLE, which musl does not define. */
+    .elf_flags = 0x1 | 0x4,
     .word_size = 8,
     .sp = JU_RV_SP,
     .fp = JU_RV_FP,

@@ -6,11 +6,11 @@
 
 #include <stdbool.h>
 
-/* For the calling thread. They do nothing unless that profiler is on. */
+/* These stop and restart sampling in the calling thread, if that profiler is on. */
 void ju_pause_heap_profiler(void);
 void ju_resume_heap_profiler(void);
 
-/* It is known from the first pause on. */
+/* jemalloc is asked at the first pause, so this returns false until then. */
 bool ju_heap_profiler_is_on(void);
 
 #endif

@@ -14,8 +14,8 @@ void ju_lock(void);
 bool ju_try_lock(void);
 void ju_unlock(void);
 
-/* ju_lock in two halves, for hot paths. The holder calls the second before anything that may be a
- * cancellation point, except that an outside call does so itself. */
+/* These are the two halves of ju_lock, so that a hot path need not disable cancellation. The holder
+ * calls the second before any cancellation point. ju_begin_outside_call calls it too. */
 void ju_lock_briefly(void);
 void ju_forbid_cancellation(void);
 

@@ -221,8 +221,8 @@ ju_status ju_check_rules(void (*run)(void *), void *argument, ju_check_report *r
     if (!JU_HOST_CPU.single_step.flag)
         return ju_fail(JU_ERR_UNSUPPORTED, "a program on %s cannot single-step itself",
                        JU_HOST_CPU.name);
-    /* Its runtime comes between the kernel and every signal handler, and makes system calls there.
-     */
+    /* ThreadSanitizer's runtime comes between the kernel and every signal handler, and makes system
+     * calls there. */
     if (__tsan_acquire)
         return ju_fail(JU_ERR_UNSUPPORTED,
                        "a program under ThreadSanitizer cannot single-step itself");

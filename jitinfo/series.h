@@ -17,13 +17,14 @@ enum {
     JU_GAP_BITS = 8
 };
 
-_Static_assert(JU_SERIES_BLOCKS *JU_BLOCK_NUMBERS <= JU_SERIES_IDS, "each member has an id");
+_Static_assert((JU_SERIES_BLOCKS * JU_BLOCK_NUMBERS) <= JU_SERIES_IDS, "each member has an id");
 
 #define JU_NO_MEMBER UINT32_MAX
 
 typedef struct ju_series_block {
-    uint32_t
-        fde; /* from the series' first FDE to the block's; each other is next, or after one CIE */
+    /* The distance from the series' first FDE to the block's first. Each later member's FDE follows
+     * the one before it, with at most one CIE between them. */
+    uint32_t fde;
     /* For each member, the offset of its end in the block, above the size of the gap before it. The
      * slots after the last hold JU_NO_MEMBER. */
     uint32_t slots[JU_BLOCK_MEMBERS];

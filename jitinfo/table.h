@@ -239,8 +239,8 @@ void ju_table_remove(uint32_t index);
 void ju_table_replace(uint32_t old_index, uint32_t new_index);
 
 /* Takes a record out of the tree, so that others can be inserted in its range, while readers still
- * find it (T5). Afterwards it is either dropped, or put back, which is an insertion. Both do
- * nothing if there is none. */
+ * find it (T5). Afterwards it is either dropped, or put back, which is an insertion. Both are
+ * harmless if no record is lifted. */
 void ju_table_lift(uint32_t index);
 void ju_table_drop_lifted(void);
 void ju_table_put_back_lifted(void);

@@ -1,4 +1,4 @@
-/* Implements writes.h. */
+/* Keeps the list of code ranges that are between ju_begin_write and ju_end_write. */
 #include "jitinfo/writes.h"
 
 #include "base/writer.h"

@@ -5,8 +5,10 @@
 
 #include "jitinfo/record.h"
 
-/* False if there is no memory, and if no such write is open. */
+/* Returns false if there is no memory. */
 bool ju_open_write(uintptr_t start, size_t size);
+
+/* Returns false if no open write has exactly this range. */
 bool ju_close_write(uintptr_t start, size_t size);
 
 bool ju_is_being_written(uintptr_t start, size_t size);

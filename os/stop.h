@@ -1,5 +1,5 @@
-/* All that suspension needs from the operating system. Only the first two functions may set the
- * error message; the others are signal-safe and keep errno. */
+/* All that suspension needs from the operating system. Except for enabling and disabling stops,
+ * these functions are signal-safe, keep errno and set no error message. */
 #ifndef JU_OS_STOP_H
 #define JU_OS_STOP_H
 

@@ -137,7 +137,7 @@ static ju_status find_no_code(ju_space *space, uint64_t address, ju_code *code) 
     return JU_ERR_NO_UNWIND_INFO;
 }
 
-/* This is above the JU_STEP_ flags. */
+/* step_flags_at returns this if it finds no rule. No JU_STEP_ flag is as high. */
 enum { MAY_LACK_RULES = 1 << 16 };
 
 /* A list of pcs does not say which were interrupted, but the frame before each does. The tables of

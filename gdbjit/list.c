@@ -11,8 +11,10 @@
 enum { JIT_NOACTION, JIT_REGISTER_FN, JIT_UNREGISTER_FN };
 
 static ju_debug_entry own_list_head;
-static ju_debug_list
-    shared_list[2]; /* The first element is zeroed too, unless we have joined one. */
+
+/* The other JIT's list that we have joined, if any. A zeroed element ends the array, as it does
+ * ju_own_debug_lists. */
+static ju_debug_list shared_list[2];
 
 static void connect_descriptor(ju_debug_descriptor *descriptor) {
     /* Another JIT's constructor may have listed something in the program's descriptor already. */

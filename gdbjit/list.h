@@ -1,5 +1,5 @@
 /* The GDB JIT interface: a list of ELF images, and a function that debuggers keep a breakpoint on.
- * Callers hold the library's lock, which so covers both an edit and its announcement. */
+ * Callers hold the library's lock, so it covers both an edit and its announcement. */
 #ifndef JU_GDBJIT_LIST_H
 #define JU_GDBJIT_LIST_H
 

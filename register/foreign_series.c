@@ -19,14 +19,14 @@ typedef struct series_scan {
     const uint8_t *next;
     const uint8_t *after_last; /* the end of the last member's FDE */
     uint8_t encoding;
-    const uint8_t *known_cies[2]; /* These use `encoding`. */
+    /* CIEs that use `encoding`. Compilers have one for functions with handlers and one for the
+     * rest, so two are remembered. */
+    const uint8_t *known_cies[2];
     uintptr_t start;
     uintptr_t end;
     size_t count;
 } series_scan;
 
-/* Compilers have one CIE for functions with handlers and one for the rest, so two are remembered.
- */
 static JU_NOINLINE bool has_same_encoding(const uint8_t *fde, uint8_t encoding) {
     ju_fde decoded;
     return !ju_decode_fde_at(fde, &decoded) && decoded.cie.fde_encoding == encoding;

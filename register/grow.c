@@ -1,7 +1,6 @@
 /* ju_grow: making a function longer while it has frames on stacks. */
 #include "arch/host.h"
 #include "base/hash.h"
-#include "base/map.h"
 #include "elf/module.h"
 #include "jitinfo/shape.h"
 #include "jitinfo/table.h"

@@ -79,9 +79,9 @@ static JU_NOINLINE ju_status add_index_only_batch(uint32_t first) {
         uintptr_t start = JU_LOAD(record->start);
         const ju_record *theirs = ju_find_record_to_take_over(record);
         ju_status status = JU_OK;
+        /* A record that is displaced already shows that the batch has this range twice. */
         if (theirs && (JU_LOAD(theirs->flags) & JU_RECORD_DISPLACED))
-            status = refuse_overlap(record, start, JU_LOAD(record->size),
-                                    theirs); /* The batch has it twice. */
+            status = refuse_overlap(record, start, JU_LOAD(record->size), theirs);
         else if (theirs)
             status = ju_prepare_takeover(index, theirs);
         else if (ju_table_overlap(start, 1) != record)
@@ -245,4 +245,10 @@ ju_status ju_check_handle(ju_handle handle) {
             "\"%.80s\" has no handle of its own: it came in a batch or through __register_frame",
             JU_LOAD(record->name));
     return JU_OK;
+}
+
+ju_status ju_check_range(uintptr_t start, size_t size) {
+    return size > UINTPTR_MAX - start
+               ? ju_fail(JU_ERR_ARGUMENT, "the range leaves the address space")
+               : JU_OK;
 }

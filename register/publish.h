@@ -11,6 +11,9 @@
 /* JU_OK if the handle names a live batch that its caller may change. */
 ju_status ju_check_handle(ju_handle handle);
 
+/* JU_OK if a range that a caller has given does not wrap around. It needs no lock. */
+ju_status ju_check_range(uintptr_t start, size_t size);
+
 /* Prepares the table for inserting this range of `record`, or fails and names what it overlaps. */
 ju_status ju_make_room(const ju_record *record, uintptr_t start, size_t size);
 

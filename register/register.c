@@ -121,11 +121,12 @@ static ju_status check_range_holds_batches(uintptr_t low, uintptr_t end) {
 
 ju_status ju_deregister_range(const void *start, size_t size) {
     uintptr_t at = (uintptr_t)start;
-    if (size > UINTPTR_MAX - at)
-        return ju_fail(JU_ERR_ARGUMENT, "the range leaves the address space");
+    ju_status status = ju_check_range(at, size);
+    if (status)
+        return status;
     uintptr_t end = at + size;
     ju_lock_for_change();
-    ju_status status = check_range_holds_batches(at, end);
+    status = check_range_holds_batches(at, end);
     for (const ju_record *record; status == JU_OK && (record = next_own_record(at, end));) {
         at = end_of_code(record);
         if (JU_LOAD(record->flags) & JU_RECORD_HEAD)

@@ -134,8 +134,12 @@ static bool measure_shape(wanted_fde *wanted) {
     return ju_record_still_is(wanted->record, wanted->id);
 }
 
+static fde_block *block_in(uintptr_t slot) {
+    return ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+}
+
 static uint8_t *fde_in(uintptr_t slot) {
-    fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+    fde_block *block = block_in(slot);
     return block->bytes + (slot & SHARES_CIE ? 0 : sizeof(uint32_t) + word_at(block->bytes));
 }
 
@@ -176,7 +180,7 @@ static uintptr_t carve_block(const wanted_fde *wanted, size_t least) {
 }
 
 static bool block_fits(uintptr_t slot, const wanted_fde *wanted) {
-    const fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+    const fde_block *block = block_in(slot);
     if (!(slot & SHARES_CIE))
         return wanted->cie_size + wanted->fde_size <= block->size;
     const uint8_t *pointer = block->bytes + JU_FDE_CIE_POINTER;
@@ -184,7 +188,7 @@ static bool block_fits(uintptr_t slot, const wanted_fde *wanted) {
 }
 
 static bool fill_block(uintptr_t slot, const wanted_fde *wanted) {
-    fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+    fde_block *block = block_in(slot);
     uint8_t *fde = block->bytes;
     if (slot & SHARES_CIE) {
         copy_or_compare(fde, wanted->fde, sizeof(uint32_t), true);
@@ -229,7 +233,7 @@ static uintptr_t exchange_for_spare(uintptr_t outgrown, const wanted_fde *wanted
     uintptr_t first = JU_ACQUIRE(*list);
     for (spare_block *node = ju_pointer(first); node; node = node->next) {
         uintptr_t slot = JU_ACQUIRE(node->slot);
-        fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+        fde_block *block = block_in(slot);
         uint32_t stamp = JU_ACQUIRE(block->stamp);
         if (stamp != stamp_of(wanted->id) && block_fits(slot, wanted) &&
             claim_block(block, stamp, wanted)) {
@@ -252,7 +256,7 @@ static JU_NOINLINE const uint8_t *make_true_fde(atomic_uintptr_t *place, uintptr
                                                 uint32_t stamp, wanted_fde *wanted) {
     if (!measure_shape(wanted))
         return NULL;
-    fde_block *old = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+    fde_block *old = block_in(slot);
     bool fits = slot && block_fits(slot, wanted);
     /* A function that has grown may have frames, so another thread may be reading its old FDE. */
     bool has_grown = slot && stamp == stamp_of(wanted->id) &&
@@ -283,7 +287,7 @@ const uint8_t *ju_true_fde(const ju_record *record, uint64_t id) {
                          .range = {JU_LOAD(record->start), JU_ACQUIRE(record->size)}};
     atomic_uintptr_t *place = slot_of(CURRENT_BLOCK, index);
     uintptr_t slot = place ? JU_ACQUIRE(*place) : 0;
-    const fde_block *block = ju_pointer(slot & ~(uintptr_t)SHARES_CIE);
+    const fde_block *block = block_in(slot);
     uint32_t stamp = slot ? JU_ACQUIRE(block->stamp) : STAMP_UNUSED;
     if (JU_LIKELY(slot && stamp == stamp_of(id))) {
         uint8_t *fde = fde_in(slot);

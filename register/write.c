@@ -12,10 +12,9 @@
 
 ju_status ju_begin_write(const void *code, size_t size) {
     uintptr_t start = (uintptr_t)code;
-    if (!size)
-        return JU_OK;
-    if (size > UINTPTR_MAX - start)
-        return ju_fail(JU_ERR_ARGUMENT, "the range leaves the address space");
+    ju_status status = ju_check_range(start, size);
+    if (status || !size)
+        return status;
     ju_lock_for_change();
     bool is_open = ju_open_write(start, size);
     if (is_open)

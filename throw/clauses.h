@@ -12,6 +12,8 @@
 /* The frame has nothing more to do after this pad. */
 enum { JU_LAST_PAD = 1 << 30 };
 
+_Static_assert(JU_MAX_CLAUSES < JU_LAST_PAD, "a clause's id leaves room for the flag");
+
 /* What a ju_pad_state holds. */
 typedef struct __attribute__((may_alias)) ju_running_pad {
     uintptr_t guard_flag;
@@ -87,7 +89,9 @@ void ju_run_handlers(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
 /* The same for a system unwinder, which then goes on. It is a ju_frame_finisher. */
 _Noreturn void ju_finish_frame_for_system(ju_dispatch *dispatch, ju_walk *walk, ju_clause_id from);
 
-/* Pass two in a frame whose site has a sole pad, and no other mark. */
+/* Pass two in a frame whose only clause at its call site is a pad. The frame must not be running a
+ * pad or have pushed arguments. Of the walk, only `cpu`, `thread`, `shadow`, `pc_is_return`, the
+ * registers, the rule and the CFA need be set. */
 _Noreturn void ju_enter_sole_pad(const ju_dispatch *dispatch, ju_walk *walk);
 
 _Noreturn void ju_enter_catch(ju_dispatch *dispatch, ju_walk *walk, const ju_clause *clause);

@@ -29,6 +29,7 @@ static inline void ju_jump_past_guard(ju_thread_state *thread, uintptr_t cfa, ui
         ju_end_guard(thread);
 }
 
+/* Keeps the sp of the oldest frame in which a handler has run, for ju_abort_should_rethrow. */
 static inline void ju_raise_threshold(ju_thread_state *thread, uintptr_t sp) {
     if (thread &&
         (!thread->abort_threshold || ju_is_newer(thread->stack, thread->abort_threshold, sp)))

@@ -11,7 +11,7 @@ typedef enum ju_routine {
     JU_ROUTINE_OTHER,
     JU_ROUTINE_LIBSTDCXX,
     JU_ROUTINE_LIBCXXABI,
-    JU_ROUTINE_C,           /* gcc's, for cleanup attributes */
+    JU_ROUTINE_C,           /* gcc's, for cleanup attributes; also Rust's where it acts alike */
     JU_ROUTINE_CLAUSES,     /* ours, for a function with clauses */
     JU_ROUTINE_HIDING_CALL, /* these two are ours too: see throw/call.h */
     JU_ROUTINE_FILTER_CALL

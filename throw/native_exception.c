@@ -51,8 +51,9 @@ static bool first_catch_takes(const ju_site *site, struct _Unwind_Exception *nat
     return true;
 }
 
-/* Where a site has no catch, Rust's routine does what gcc's for C does. Recognising it means
- * reading a symbol table, which pays only in a program that panics often. */
+/* Where a site has no catch, Rust's personality routine does what gcc's for C does. Returns whether
+ * this is such a site, and if so caches it as one of C's. Recognising the routine means reading a
+ * symbol table, which pays only in a program that panics often. */
 static bool takes_rust_short_cut(struct _Unwind_Exception *native, ju_walk *walk) {
     enum { SITES_BEFORE_RECOGNISING = 1000 };
     static atomic_uint sites;

@@ -443,6 +443,8 @@ JU_INLINE _Noreturn void unwind_from_clause(ju_dispatch *dispatch, ju_walk *walk
     __builtin_trap();
 }
 
+/* Goes on with a whole walk, from the frame with this return address and sp. That is the pad's own
+ * frame, or an older one in which no clause has been dealt with yet. */
 static JU_HOT JU_NOINLINE _Noreturn JU_UNCHECKED_READS void
 unwind_from_frame(const ju_running_pad *pad, const ju_registers *caller, uint64_t pc, uint64_t sp) {
     ju_dispatch dispatch = pad->dispatch;
@@ -457,6 +459,8 @@ unwind_from_frame(const ju_running_pad *pad, const ju_registers *caller, uint64_
                                      : pad->next % JU_LAST_PAD);
 }
 
+/* Usually the next thing to do is to enter the only pad of an older frame, which fast steps can
+ * find. The walk then has only the fields that ju_enter_sole_pad needs. */
 JU_HOT JU_UNCHECKED_READS void ju_unwind_after_pad(ju_running_pad *pad,
                                                    const ju_registers *caller) {
     ju_dispatch *dispatch = &pad->dispatch;

@@ -14,8 +14,8 @@ typedef struct ju_origin {
 ju_status ju_dispatch_from(const ju_origin *origin, const ju_runtime *runtime, void *object,
                            ju_trace *trace, uintptr_t floor);
 
-/* _Unwind_RaiseException, and phase two alone from a pad or for _Unwind_ForcedUnwind. Both may
- * return JU_PASS_ON, and have then changed nothing. */
+/* _Unwind_RaiseException, and phase two alone from a pad or for _Unwind_ForcedUnwind. Each may
+ * return JU_PASS_ON, and has then changed nothing. */
 JU_API _Unwind_Reason_Code ju_accel_raise(struct _Unwind_Exception *native, ju_registers *caller,
                                           ju_raise_memo *memo);
 JU_API _Unwind_Reason_Code ju_accel_resume(struct _Unwind_Exception *native, ju_registers *caller,

@@ -5,7 +5,6 @@
 
 #include "jitinfo/lookup.h"
 #include "throw/clauses.h"
-#include "throw/guard.h"
 #include "throw/unwinder.h"
 
 /* One call of the routine. */

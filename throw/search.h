@@ -55,6 +55,7 @@ static ju_status arrive_with_shadow(ju_walk *walk, const ju_origin *origin, bool
     return ju_find_shadow_level(walk, ju_walk_sp(walk));
 }
 
+/* After a stack overflow, the frames nearest to it have too little stack to run handlers. */
 JU_INLINE bool has_no_room(const ju_dispatch *dispatch, const ju_walk *walk) {
     return dispatch->floor && dispatch->floor - 1 - (uintptr_t)walk->registers.value[JU_HOST_SP] <
                                   JU_OVERFLOW_HEADROOM;

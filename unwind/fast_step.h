@@ -165,10 +165,11 @@ JU_INLINE void ju_begin_inline(ju_walk *walk, bool local) {
         ju_meet_transitions(walk);
 }
 
-JU_INLINE void ju_give_preserved_registers(ju_walk *walk, const ju_registers *caller){
+/* The integer registers, which have the lowest numbers, are only a word wide. */
+JU_INLINE void ju_give_preserved_registers(ju_walk *walk, const ju_registers *caller) {
 #define GIVE_REGISTER(name, reg)                                                                   \
     walk->registers.value[reg] = (reg) < 32 ? (uintptr_t)caller->value[reg] : caller->value[reg];
-    JU_HOST_EACH_SAVED(GIVE_REGISTER)
+    JU_HOST_EACH_SAVED(GIVE_REGISTER);
 #undef GIVE_REGISTER
 }
 

@@ -16,11 +16,6 @@ void ju_give_registers(ju_walk *walk, const ju_registers *registers, ju_register
     }
 }
 
-void ju_walk_from_caller(ju_walk *walk, const ju_registers *caller) {
-    ju_give_call(walk, caller, caller->pc, caller->value[JU_HOST_SP]);
-    ju_begin_walk(walk);
-}
-
 JU_UNCHECKED_READS void ju_walk_back_at(ju_walk *walk, const ju_registers *caller, uint64_t pc,
                                         uint64_t sp, bool shows_transitions) {
     ju_arrive_back_at(walk, caller, pc, sp, shows_transitions);
@@ -38,7 +33,8 @@ JU_ASM_TARGET void ju_cursor_init_from(ju_cursor *cursor, const ju_registers *ca
 __asm__(JU_CAPTURING_ENTRY(ju_cursor_init, ju_cursor_init_from, 1));
 
 void ju_cursor_init_from(ju_cursor *cursor, const ju_registers *caller) {
-    ju_walk_from_caller(ju_walk_of(cursor), caller);
+    ju_give_call(ju_walk_of(cursor), caller, caller->pc, caller->value[JU_HOST_SP]);
+    ju_begin_walk(ju_walk_of(cursor));
 }
 
 void ju_cursor_init_context(ju_cursor *cursor, void *ucontext) {

@@ -35,8 +35,8 @@ static inline bool ju_closes_cycle(ju_cycle_watch *watch, uint64_t value) {
     return false;
 }
 
-/* Before a real frame, a cursor shows each transition record that the frame holds, and after each
- * of those any interpreter frames that belong to it. */
+/* Before a real frame, a cursor shows each transition record that the frame holds, as a "marker",
+ * and after each of those any interpreter frames that belong to it. */
 typedef enum ju_showing { JU_SHOWING_REAL, JU_SHOWING_MARKER, JU_SHOWING_INTERPRETER } ju_showing;
 
 /* Stack memory that is known to be readable: a word at an address less than `size` above `start`.
@@ -260,9 +260,7 @@ ju_status ju_walk_step(ju_walk *walk);
 void ju_give_registers(ju_walk *walk, const ju_registers *registers, ju_register_set known,
                        bool pc_is_return);
 
-/* These do all three for this thread, from the registers that a JU_CAPTURING_ENTRY stored or from a
- * signal's context. */
-void ju_walk_from_caller(ju_walk *walk, const ju_registers *caller);
+/* Prepares and begins a walk of this thread from a signal's context. */
 void ju_walk_from_context(ju_walk *walk, const void *ucontext);
 
 /* Starts at the caller's real frame as it was at an earlier call, which had this return address and

@@ -134,7 +134,7 @@ static bool put_nongnu_table(const uint8_t *table, uintptr_t start) {
     size_t cie_at = 0;
     for (size_t size; (size = ju_frame_record_size(table)) > sizeof(uint32_t); table += size) {
         size_t at = frames->size;
-        if (ju_cie_of(table) == table + JU_FDE_CIE_POINTER) {
+        if (ju_is_cie(table)) {
             cie_at = at;
             put_uncacheable_cie(frames, table);
             continue;

@@ -306,13 +306,13 @@ static bool repair_lost_tail(ju_system_table *table, unsigned number) {
  * head, so code that was registered in ascending order makes that lookup quadratic. If such a table
  * is looked up now, it passes only those above it. Any other order is best left to libgcc. */
 static void settle_table(const ju_system_table *table, unsigned number) {
-    enum { RUN_THAT_IS_NO_CHANCE = 8 };
+    enum { LONG_ASCENDING_RUN = 8 };
     if (table->start != given.last_start)
         given.ascending_run = table->start > given.last_start ? given.ascending_run + 1 : 0;
     given.last_start = table->start;
     if (table->start > given.highest_start)
         given.highest_start = table->start;
-    if (table->start == given.highest_start || given.ascending_run >= RUN_THAT_IS_NO_CHANCE)
+    if (table->start == given.highest_start || given.ascending_run >= LONG_ASCENDING_RUN)
         libgcc_finds(number, table->start);
 }
 

@@ -71,9 +71,10 @@ void ju_drop_unloaded_unwinders(void) {
             continue;
         ju_unwinders.unpinned &= ~((uint64_t)1 << number);
         ju_unwinders.recipients &= ~((uint64_t)1 << number);
-        EACH_BATCH(index)
-        for (ju_system_table *table = *tables_of(index); table; table = table->next)
-            ju_write_off_table(table, number);
+        EACH_BATCH(index) {
+            for (ju_system_table *table = *tables_of(index); table; table = table->next)
+                ju_write_off_table(table, number);
+        }
         if (number == JU_NONGNU_UNWINDER)
             ju_lose_nongnu();
         else
@@ -153,12 +154,14 @@ static int compare_higher_first(const void *left, const void *right) {
 static bool visit_batches_downwards(bool (*visit)(uint32_t first, unsigned number),
                                     unsigned number) {
     ju_writer batches = {0};
-    EACH_BATCH(index)
-    ju_put_bytes(&batches, &index, sizeof index);
+    EACH_BATCH(index) {
+        ju_put_bytes(&batches, &index, sizeof index);
+    }
     bool goes_on = true;
     if (batches.failed) {
-        EACH_BATCH(index)
-        goes_on = goes_on && visit(index, number);
+        EACH_BATCH(index) {
+            goes_on = goes_on && visit(index, number);
+        }
     } else {
         size_t count = JU_ITEM_COUNT(batches, uint32_t);
         ju_sort(batches.bytes, count, sizeof(uint32_t), compare_higher_first);
@@ -212,8 +215,9 @@ void ju_abandon_unwinders(uint64_t unwinders) {
 }
 
 void ju_stop_giving_tables(void) {
-    EACH_BATCH(index)
-    giving.has_abandoned |= *tables_of(index) != NULL;
+    EACH_BATCH(index) {
+        giving.has_abandoned |= *tables_of(index) != NULL;
+    }
     giving.has_stopped = true;
     ju_unwinders.recipients = 0;
 }

@@ -52,14 +52,10 @@ typedef struct image_draft {
     ju_image_member last;
 } image_draft;
 
-static uintptr_t end_of_record(const ju_record *record) {
-    return JU_LOAD(record->start) + JU_LOAD(record->size);
-}
-
 /* Debuggers slow down with every section, and lose names where sections overlap. So one spans a gap
  * unless a library could fit there, or a function that is described elsewhere lies there. */
 static bool can_share_section(const ju_record *before, uintptr_t start) {
-    uintptr_t end = end_of_record(before);
+    uintptr_t end = ju_record_end(before);
     return start == end || (start - end < JU_PROBE_PAGE && !ju_table_overlap(end, start - end));
 }
 
@@ -218,7 +214,7 @@ static image_bounds trim_range(const ju_image *image, ju_image_range *range) {
     if (range->first == range->end)
         return (image_bounds){0};
     uintptr_t start = members[range->first].start;
-    return (image_bounds){start, end_of_record(members[range->end - 1].record) - start};
+    return (image_bounds){start, ju_record_end(members[range->end - 1].record) - start};
 }
 
 static image_section *section_holding(const ju_image *image, const ju_image_member *member) {

@@ -114,6 +114,10 @@ static inline bool ju_id_is_live(uint64_t id) {
     return (int64_t)id > 0;
 }
 
+static inline uintptr_t ju_record_end(const ju_record *record) {
+    return JU_LOAD(record->start) + JU_LOAD(record->size);
+}
+
 static inline unsigned ju_fragment_number(const ju_record *record) {
     return JU_LOAD(record->flags) >> JU_RECORD_FRAGMENT_SHIFT;
 }

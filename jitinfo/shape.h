@@ -30,6 +30,11 @@ static inline size_t ju_frame_record_size(const uint8_t *record) {
     return sizeof length + length;
 }
 
+/* Where a decoded FDE of this process is. */
+static inline const uint8_t *ju_bytes_of_fde(const ju_fde *fde) {
+    return (const uint8_t *)fde->section.bytes + fde->record.offset;
+}
+
 static inline bool ju_is_cie(const uint8_t *record) {
     return !memcmp(record + JU_FDE_CIE_POINTER, &(uint32_t){0}, sizeof(uint32_t));
 }

@@ -219,7 +219,7 @@ const ju_record *ju_table_overlap(uintptr_t start, size_t size);
 static inline const ju_record *ju_table_next(const ju_record *previous, uintptr_t start,
                                              uintptr_t end) {
     if (previous)
-        start = JU_LOAD(previous->start) + JU_LOAD(previous->size);
+        start = ju_record_end(previous);
     return start < end ? ju_table_overlap(start, end - start) : NULL;
 }
 

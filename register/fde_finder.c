@@ -2,6 +2,7 @@
 #include "base/hash.h"
 #include "jitinfo/lookup.h"
 #include "jitinfo/series.h"
+#include "jitinfo/shape.h"
 #include "register/accel.h"
 #include "register/true_fde.h"
 
@@ -58,7 +59,7 @@ static const void *fde_of_module(uintptr_t pc, ju_fde_bases *bases) {
         ju_fde fde;
         if (ju_find_module(pc, &module) || ju_find_module_fde(&module, pc, &fde))
             return NULL;
-        const uint8_t *bytes = (const uint8_t *)fde.section.bytes + fde.record.offset;
+        const uint8_t *bytes = ju_bytes_of_fde(&fde);
         *bases = (ju_fde_bases){.function = ju_pointer(fde.start)};
         if (module.is_permanent && module.end - module.start <= INT32_MAX) {
             offsets = (uint64_t)(pc - fde.start) << 32 | (uint32_t)((uintptr_t)bytes - pc);

@@ -54,8 +54,7 @@ static bool prepare_foreign(ju_record_list *records, void *table, bool allows_se
             ju_append_record(records, (uintptr_t)fde.start, (size_t)fde.size, JU_RECORD_FOREIGN,
                              &(ju_function_id){0}))
             return false;
-        JU_STORE(ju_record_at(records->last)->fde,
-                 (const uint8_t *)fde.section.bytes + fde.record.offset);
+        JU_STORE(ju_record_at(records->last)->fde, ju_bytes_of_fde(&fde));
         *ju_attachment_at(records->last) = table;
     }
     return status == JU_END && records->first;

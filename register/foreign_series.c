@@ -118,7 +118,7 @@ static void scan_series(ju_series *series, series_scan *scan) {
 
 bool ju_append_series(ju_record_list *records, const ju_fde *first, const uint8_t **end) {
     static ju_series series;
-    const uint8_t *fde = (const uint8_t *)first->section.bytes + first->record.offset;
+    const uint8_t *fde = ju_bytes_of_fde(first);
     series.block_count = 0;
     series.first_fde = (uintptr_t)fde;
     series.batch = records->first;

@@ -203,7 +203,7 @@ static ju_status grow_function(uint32_t first, ju_builder *builder, size_t size)
          (status = check_description(&change, builder))))
         return status;
     const ju_record *last = ju_used_record(change.last);
-    uintptr_t old_end = JU_LOAD(last->start) + JU_LOAD(last->size);
+    uintptr_t old_end = ju_record_end(last);
     size_t added = change.new_size - JU_LOAD(last->size);
     status = ju_make_room(last, old_end, added);
     if (status ||

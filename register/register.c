@@ -91,10 +91,6 @@ static const ju_record *next_own_record(uintptr_t start, uintptr_t end) {
     return record;
 }
 
-static uintptr_t end_of_code(const ju_record *record) {
-    return JU_LOAD(record->start) + JU_LOAD(record->size);
-}
-
 /* A record does not point to the first record of its batch. So a batch that begins outside the
  * range is detected by counting: the range then holds more records than the batches that begin
  * inside it account for. */
@@ -102,12 +98,13 @@ static ju_status check_range_holds_batches(uintptr_t low, uintptr_t end) {
     size_t met = 0;
     size_t accounted = 0;
     const ju_record *record;
-    for (uintptr_t at = low; (record = next_own_record(at, end)); at = end_of_code(record), met++) {
+    for (uintptr_t at = low; (record = next_own_record(at, end));
+         at = ju_record_end(record), met++) {
         bool is_first = JU_LOAD(record->flags) & JU_RECORD_HEAD;
         for (const ju_record *member = is_first ? record : NULL; member;
              member = ju_record_at(member->next), accounted++) {
             uintptr_t start = JU_LOAD(member->start);
-            if (start < low || end_of_code(member) > end)
+            if (start < low || ju_record_end(member) > end)
                 return ju_fail(JU_ERR_OVERLAP,
                                "\"%.80s\" at %#" PRIxPTR " is not all in the range, but its handle "
                                "has code there",
@@ -128,7 +125,7 @@ ju_status ju_deregister_range(const void *start, size_t size) {
     ju_lock_for_change();
     status = check_range_holds_batches(at, end);
     for (const ju_record *record; status == JU_OK && (record = next_own_record(at, end));) {
-        at = end_of_code(record);
+        at = ju_record_end(record);
         if (JU_LOAD(record->flags) & JU_RECORD_HEAD)
             ju_withdraw(ju_index_of(JU_LOAD(record->id)));
     }

@@ -75,30 +75,31 @@ static bool module_has_text(const ju_module *module, const char *text) {
 /* Rust's personality routine is usually linked statically. If the symbols are stripped, it is
  * recognised by the message with which Rust aborts on a foreign exception. Our copy of that message
  * is built from two halves, since this library may be part of the module that is searched. */
-static bool looks_like_rust(uintptr_t personality, const ju_module *module) {
+static ju_rust_evidence look_for_rust(uintptr_t personality, const ju_module *module) {
     char name[64];
     ju_symbol symbol;
     ju_symbolize(ju_exact_pc(ju_pointer(personality)), &symbol, name, sizeof name);
     if (*name)
-        return strstr(name, "rust_eh_personality");
+        return strstr(name, "rust_eh_personality") ? JU_NAMED_AS_RUST : JU_NOT_RUST;
     char message[] = "Xust cannot catch foreign exceptions";
     *(volatile char *)message = 'R';
-    return module_has_text(module, message);
+    return module_has_text(module, message) ? JU_IN_RUST_MODULE : JU_NOT_RUST;
 }
 
-bool ju_is_rust_personality(uintptr_t personality) {
-    static _Atomic uint64_t answers[8]; /* a routine's key, with the answer in the lowest bit */
+ju_rust_evidence ju_find_rust_evidence(uintptr_t personality) {
+    enum { EVIDENCE_MASK = 3 };
+    static _Atomic uint64_t answers[8]; /* a routine's key, with the evidence in the lowest bits */
     ju_module module;
     if (ju_find_module(personality, &module))
-        return false;
-    uint64_t key = (personality + ju_module_identity(&module)) * JU_HASH_FACTOR | 1;
+        return JU_NOT_RUST;
+    uint64_t key = (personality + ju_module_identity(&module)) * JU_HASH_FACTOR | EVIDENCE_MASK;
     _Atomic uint64_t *slot = &answers[key >> 61];
     uint64_t answer = JU_LOAD(*slot);
-    if ((answer | 1) != key) {
-        answer = key - !looks_like_rust(personality, &module);
+    if ((answer | EVIDENCE_MASK) != key) {
+        answer = key - EVIDENCE_MASK + look_for_rust(personality, &module);
         JU_STORE(*slot, answer);
     }
-    return answer & 1;
+    return answer & EVIDENCE_MASK;
 }
 
 static bool is_shared_cxx_runtime(const ju_module *module) {

@@ -21,7 +21,14 @@ typedef enum ju_routine {
  * JU_ROUTINE_C. */
 ju_routine ju_identify_personality(uintptr_t personality);
 
-bool ju_is_rust_personality(uintptr_t personality);
+typedef enum ju_rust_evidence {
+    JU_NOT_RUST,
+    JU_IN_RUST_MODULE, /* It has no name, and its module holds Rust's runtime. */
+    JU_NAMED_AS_RUST
+} ju_rust_evidence;
+
+/* Whether a personality routine is Rust's. The first call for it reads its module's file. */
+ju_rust_evidence ju_find_rust_evidence(uintptr_t personality);
 
 /* Whether a personality or stop function reads contexts with the accelerator's accessors. One that
  * has a private copy of libgcc, or was loaded with RTLD_DEEPBIND, does not. */

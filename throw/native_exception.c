@@ -58,7 +58,7 @@ static bool takes_rust_short_cut(struct _Unwind_Exception *native, ju_walk *walk
     enum { SITES_BEFORE_RECOGNISING = 1000 };
     static atomic_uint sites;
     ju_site *site = (ju_site *)walk->full.annotation;
-    if (site->routine != JU_ROUTINE_OTHER ||
+    if (site->routine != JU_ROUTINE_OTHER || site->is_not_rust ||
         (site->actions & ~JU_SITE_CLEANS_UP) != JU_SITE_COMPILED || !ju_is_rust_panic(native))
         return false;
     if (JU_LOAD(sites) < SITES_BEFORE_RECOGNISING) {
@@ -66,9 +66,13 @@ static bool takes_rust_short_cut(struct _Unwind_Exception *native, ju_walk *walk
         return false;
     }
     ju_handler_data handlers;
-    if (ju_find_handler_data(walk, &handlers) ||
-        !ju_is_rust_personality(ju_live_pointer(handlers.personality)))
+    if (ju_find_handler_data(walk, &handlers))
         return false;
+    if (ju_find_rust_evidence(ju_live_pointer(handlers.personality)) != JU_NAMED_AS_RUST) {
+        site->is_not_rust = true;
+        ju_annotate_rule(walk, &handlers, walk->code.rule.flags & JU_ALL_MARKS);
+        return false;
+    }
     site->routine = JU_ROUTINE_C;
     ju_annotate_rule(walk, &handlers, site->actions & JU_SITE_CLEANS_UP ? JU_MARK_CLEANS_UP : 0);
     return true;

@@ -24,7 +24,7 @@ static uintptr_t personality_of_frame(ju_walk *walk) {
 unsigned ju_actions_for_throw(ju_walk *walk) {
     const ju_site *site = ju_site_of(walk);
     bool is_rust = (site->actions & JU_SITE_CATCHES_ALL) && site->routine == JU_ROUTINE_OTHER &&
-                   ju_is_rust_personality(personality_of_frame(walk));
+                   ju_find_rust_evidence(personality_of_frame(walk)) != JU_NOT_RUST;
     return is_rust ? site->actions & ~(unsigned)JU_SITE_CATCHES_ALL : site->actions;
 }
 

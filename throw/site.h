@@ -50,7 +50,8 @@ typedef struct __attribute__((may_alias)) ju_site {
     };
     uint8_t routine; /* a ju_routine */
     uint8_t actions;
-    uint8_t binding; /* a ju_binding */
+    uint8_t binding;  /* a ju_binding */
+    bool is_not_rust; /* Its routine has been looked up, and does not have the name of Rust's. */
 } ju_site;
 
 _Static_assert(sizeof(ju_site) <= sizeof((ju_full_rule *)0)->annotation, "a rule can hold a site");

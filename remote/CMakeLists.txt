@@ -1,6 +1,8 @@
 ju_core_sources(
     code_ranges.c
+    found_roots.c
     frame.c
+    function.c
     memory.c
     module.c
     process.c
@@ -10,4 +12,5 @@ ju_core_sources(
     source.c
     symbol.c
     table.c
+    thread.c
 )

@@ -9,6 +9,10 @@ void ju_begin_visit(ju_remote *remote) {
     remote->visit += !remote->iterations;
 }
 
+ju_status ju_broken_target(const char *what, uint64_t address) {
+    return ju_fail(JU_ERR_MALFORMED, "the target has no valid %s at %#" PRIx64, what, address);
+}
+
 /* The block at `address`, or NULL if it cannot be had whole. */
 static const uint8_t *remote_block_at(ju_remote *remote, uint64_t address) {
     size_t index = (size_t)(address * JU_HASH_FACTOR >> 46) % JU_REMOTE_BLOCKS;

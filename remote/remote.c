@@ -118,41 +118,6 @@ void ju_remote_cursor_init_registers(ju_remote *remote, ju_cursor *cursor,
     ju_remote_cursor_init_copy(remote, cursor, registers, thread, &(ju_stack_copy){0});
 }
 
-static bool keep_running_thread(void *running, const ju_remote_thread *thread) {
-    if (thread->running_on)
-        ju_put_bytes(running, thread, sizeof *thread);
-    return true;
-}
-
-void ju_set_standstill(ju_remote *remote, bool stands_still) {
-    remote->stands_still = stands_still;
-    remote->knows_running = false;
-}
-
-ju_status ju_list_running_threads(ju_remote *remote) {
-    /* If the list is broken, stacks are still walked, without their transition records. */
-    ju_writer_clear(&remote->running);
-    ju_remote_each_thread(remote, keep_running_thread, &remote->running);
-    remote->knows_running = remote->stands_still && !remote->running.failed;
-    return remote->running.failed ? ju_fail_memory() : JU_OK;
-}
-
-/* The stack decides, since in a container the target knows its threads by other ids. The id is for
- * a signal stack. Of several copies of the library, the first that has records counts. */
-const ju_remote_thread *ju_find_running_thread(const ju_remote *remote, int32_t id, uint64_t sp) {
-    const ju_writer *running = &remote->running;
-    const ju_remote_thread *by_stack = NULL;
-    const ju_remote_thread *by_id = NULL;
-    for (size_t i = 0; i < JU_ITEM_COUNT(*running, ju_remote_thread); i++) {
-        const ju_remote_thread *thread = &JU_ITEMS(*running, ju_remote_thread)[i];
-        if (ju_stack_holds((ju_stack_bounds){thread->stack_low, thread->stack_high}, sp))
-            by_stack = by_stack && by_stack->transitions ? by_stack : thread;
-        else if (thread->running_on == id)
-            by_id = by_id && by_id->transitions ? by_id : thread;
-    }
-    return by_stack ? by_stack : by_id;
-}
-
 ju_status ju_remote_cursor_init(ju_remote *remote, ju_cursor *cursor, int32_t thread_id) {
     if (!remote->accessors.read_registers)
         return ju_fail(JU_ERR_UNSUPPORTED, "the accessors cannot read registers");

@@ -83,6 +83,9 @@ struct ju_remote {
 /* Drops the cached blocks, because the target may have run since the last call. */
 void ju_begin_visit(ju_remote *remote);
 
+/* Fails with JU_ERR_MALFORMED, saying that there is no valid `what` at the address. */
+ju_status ju_broken_target(const char *what, uint64_t address);
+
 ju_status ju_remote_write(ju_space *space, uint64_t address, const void *bytes, size_t size);
 ju_status ju_remote_read(ju_remote *remote, uint64_t address, void *buffer, size_t size);
 
@@ -96,7 +99,7 @@ static inline uint64_t ju_remote_word(ju_remote *remote, uint64_t address, ju_st
 /* Appends to `out`, which grows only as far as the target's memory really goes. */
 ju_status ju_remote_append(ju_remote *remote, uint64_t address, uint64_t size, ju_writer *out);
 
-/* ---- remote.c ---- */
+/* ---- thread.c ---- */
 
 /* For accessors that know when the target stops and when it runs again. */
 void ju_set_standstill(ju_remote *remote, bool stands_still);
@@ -111,10 +114,37 @@ const ju_remote_thread *ju_find_running_thread(const ju_remote *remote, int32_t 
  * leaves the latest ju_code valid. */
 bool ju_remote_is_executable(ju_remote *remote, uint64_t address);
 
+/* ---- found_roots.c ---- */
+
+/* Adds a root to the list. It is read, or read again, when it is next used. */
+ju_status ju_keep_root(ju_remote *remote, uint64_t address);
+
+/* NULL if no root on the list has this address. */
+ju_found_root *ju_known_root(ju_remote *remote, uint64_t address);
+
+/* Reads and checks the root, unless it is cached. */
+ju_status ju_read_root(ju_remote *remote, ju_found_root *root);
+
+/* Gives JU_NOT_FOUND to go on to the next root, and JU_OK to stop. */
+typedef ju_status ju_root_task(ju_remote *remote, const ju_found_root *root, void *context);
+
+/* Runs the task on each root until it gives JU_OK. If it never does, the result is the last
+ * failure, or else JU_NOT_FOUND. */
+ju_status ju_try_each_root(ju_remote *remote, ju_root_task *task, void *context);
+
+/* The same for ju_remote_each_*: it is all one visit, and reaching the end is JU_OK. */
+ju_status ju_iterate_roots(ju_remote *remote, ju_root_task *task, void *context);
+
 /* ---- table.c ---- */
 
-ju_status ju_keep_root(ju_remote *remote, uint64_t address);
+/* As ju_remote_lookup, within the current visit. */
 ju_status ju_search_roots(ju_remote *remote, uint64_t address, ju_remote_function *function);
+
+/* `*address` is 0, and `head` empty, if the record has no detail. */
+ju_status ju_read_remote_detail_head(ju_remote *remote, const ju_found_root *root, uint64_t record,
+                                     uint64_t *address, ju_detail *head);
+
+/* ---- function.c ---- */
 
 /* Begins a visit, and gives the addresses of the function's name and detail, if it is still
  * registered. `*detail` is 0, and `head` empty, if it has none. */

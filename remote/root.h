@@ -13,7 +13,7 @@
 #define JU_NOTE_OWNER "jitunwind"
 #define JU_NOTE_ROOT 1 /* holds the distance from itself to the root, in 32 bits */
 
-/* Raise it when the meaning of anything that remote/table.c reads changes. */
+/* Raise it when the meaning of anything that is read through a root changes. */
 enum { JU_ROOT_VERSION = 1 };
 
 /* The numbers that are alike on every CPU, which a reader takes from its own headers. A change to

@@ -5,8 +5,6 @@
 #include "base/error.h"
 #include "remote/remote.h"
 
-#include <inttypes.h>
-
 typedef struct remote_source {
     ju_remote *remote;
     ju_status status; /* the first failure; reads give 0 from then on */
@@ -23,9 +21,7 @@ typedef struct remote_text {
 
 static void require_sound_source(remote_source *source, bool is_sound) {
     if (!is_sound && !source->status)
-        source->status =
-            ju_fail(JU_ERR_MALFORMED, "the target has no valid source locations at %#" PRIx64,
-                    source->address);
+        source->status = ju_broken_target("source locations", source->address);
 }
 
 static uint64_t read_source_integer(remote_source *source, uint64_t position, size_t width) {

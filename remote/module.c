@@ -36,6 +36,11 @@ ju_remote_module *ju_remote_module_at(const ju_remote *remote, uint64_t address)
     return NULL;
 }
 
+bool ju_is_file_of_module(const ju_elf *elf, const ju_remote_module *module) {
+    ju_elf_layout layout;
+    return ju_elf_read_layout(elf, &layout) == JU_OK && layout.fingerprint == module->fingerprint;
+}
+
 void ju_forget_module_tables(ju_remote_module *module) {
     ju_writer_free(&module->hdr);
     ju_writer_free(&module->symbol_memory);

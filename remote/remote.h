@@ -173,6 +173,9 @@ ju_elf_source ju_remote_image_source(ju_remote_image *image);
 ju_remote_module *ju_remote_module_at(const ju_remote *remote, uint64_t address);
 void ju_forget_module_tables(ju_remote_module *module);
 
+/* Whether the module was loaded from this ELF file, and not from another build of it. */
+bool ju_is_file_of_module(const ju_elf *elf, const ju_remote_module *module);
+
 /* Removes the modules that have not been added again since the last call. */
 void ju_remove_stale_modules(ju_remote *remote);
 

@@ -7,10 +7,8 @@
 /* A changed or broken file just has no symbols. False if there is no memory. */
 static bool index_remote_symbols(ju_remote_module *module, const ju_elf_source *source) {
     ju_elf elf;
-    ju_elf_layout layout;
     ju_elf_symbols table;
-    if (ju_elf_open(&elf, source) || ju_elf_read_layout(&elf, &layout) ||
-        layout.fingerprint != module->fingerprint)
+    if (ju_elf_open(&elf, source) || !ju_is_file_of_module(&elf, module))
         return true;
     size_t size = ju_plan_symbol_index(&elf, &table);
     if (!size || size > JU_MAX_REMOTE_COPY)

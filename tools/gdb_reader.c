@@ -1,8 +1,9 @@
 /* A plug-in for gdb's `jit-reader-load`. It unwinds and names JIT frames by reading the target's
  * table, so the target need never have published anything. gdb does the native frames. */
 #include "arch/prstatus.h"
+#include "jitinfo/view.h"
+#include "jitunwind/remote.h"
 #include "remote/root.h"
-#include "tools/label.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -54,8 +55,10 @@ static bool name_function(void *context, const ju_remote_function *function) {
     naming *names = context;
     if (function->root != names->root)
         return true;
+    static char name[JU_MAX_NAME_LENGTH + 1];
+    ju_remote_copy_name(target, function, name, sizeof name); /* It is empty on failure. */
     ju_writer_clear(&names->label);
-    ju_put_remote_label(&names->label, target, function);
+    ju_put_label_of(&names->label, name, function->start, function->fragment);
     ju_put_u8(&names->label, 0);
     if (names->label.failed)
         return false;

@@ -170,11 +170,9 @@ static ju_status add_module(void *context, uint64_t start, const char *path, uin
     *end = start + module->size;
     path = target_own_path(core->target, path);
     elf_image *file = backing_file(core, path);
-    ju_elf_layout layout;
     if (!file->bytes) {
         target_warn(core->target, path, "cannot open this file; see --exe and --root");
-    } else if (ju_elf_read_layout(&file->elf, &layout) ||
-               layout.fingerprint != module->fingerprint) {
+    } else if (!ju_is_file_of_module(&file->elf, module)) {
         target_warn(core->target, path,
                     "this is not the file that was loaded; see --exe and --root");
         image_unmap(file);

@@ -3,7 +3,6 @@
 #ifndef JU_TOOLS_STACK_DEBUG_INFO_H
 #define JU_TOOLS_STACK_DEBUG_INFO_H
 
-#include "jitunwind/decode.h"
 #include "tools/stack/image.h"
 #include "tools/stack/place.h"
 

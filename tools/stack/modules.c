@@ -41,11 +41,9 @@ typedef struct module_files {
 /* False if the file cannot be opened. One that is not the module's leaves `file` absent. */
 static bool map_module_file(const char *path, const ju_remote_module *module, elf_image *file) {
     ju_file opened;
-    ju_elf_layout layout;
     if (!ju_open_file(path, &opened))
         return false;
-    if (image_map(&opened, file) &&
-        (ju_elf_read_layout(&file->elf, &layout) || layout.fingerprint != module->fingerprint))
+    if (image_map(&opened, file) && !ju_is_file_of_module(&file->elf, module))
         image_unmap(file);
     return true;
 }

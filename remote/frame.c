@@ -31,7 +31,7 @@ static remote_cfi_record measure_cfi_record(ju_remote *remote, uint64_t address,
                                ju_remote_uint(remote, address + id_offset, 4, status)};
 }
 
-/* The two records may be far apart, and are copied side by side. */
+/* An FDE and its CIE may be far apart in the target, and are copied side by side. */
 static ju_status copy_remote_fde(ju_remote *remote, uint64_t address, ju_fde *fde) {
     ju_status status = JU_OK;
     remote_cfi_record own = measure_cfi_record(remote, address, &status);

@@ -114,7 +114,8 @@ static ju_status copy_walked_detail(ju_remote *remote, uint64_t address, const j
     return status;
 }
 
-/* Replaces `*fde`, which is the address of the series' index. */
+/* Changes `*fde` from the address of a series' index to that of the member's FDE. The index locates
+ * only the first FDE of each block, so the rest are reached by their lengths, past any CIEs. */
 static ju_status find_remote_member_fde(ju_remote *remote, const ju_found_root *root,
                                         const ju_remote_function *function, uint64_t *fde) {
     ju_status status = JU_OK;

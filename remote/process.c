@@ -128,7 +128,8 @@ static ju_status list_process_code(ju_process *process, uint64_t *hash_of_files)
 }
 
 /* A sampler calls this often, so while the process runs its modules are read again only if the
- * files that hold code have changed. Their paths lead through the living thread. */
+ * files that hold code have changed, or `living_id` has, since their paths are under its folder in
+ * /proc. */
 ju_status ju_read_process_layout(ju_process *process) {
     uint64_t hash = (uint64_t)process->living_id;
     ju_status status;

@@ -40,9 +40,8 @@ void ju_orc_index_free(ju_orc_index *index) {
     free(index);
 }
 
-/* Returns false unless another JIT has registered an FDE that starts at `code`. With the
- * accelerator, _Unwind_Find_FDE also answers for our own functions. Their FDEs hold no address,
- * since equal functions share one, so they fail the last test. */
+/* Returns false unless an FDE outside every module starts at `code`. With the accelerator it may be
+ * that of one of our own functions, which register_once then finds to be registered already. */
 static bool find_foreign_fde(void *code, ju_fde *fde) {
     Dl_info module;
     const uint8_t *record = _Unwind_Find_FDE(code, &(fde_bases){0});

@@ -52,7 +52,7 @@ enum {
      * registered. libgcc then gets one table for all that are so close, instead of one for each. */
     JU_BATCH_PADDED = 2,
     /* ju_import_perf_padding's bytes follow each section of its code. perf can then unwind through
-       them although they touch. */
+     * its functions although they touch. */
     JU_BATCH_PERF_PADDED = 4
 };
 

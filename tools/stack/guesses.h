@@ -4,7 +4,7 @@
 
 #include "tools/stack/inferred.h"
 
-/* Zero but for the remote is a valid one. */
+/* To make one, set `remote` and zero the rest. */
 typedef struct guesser {
     ju_remote *remote;
     inferred_rules inferred;

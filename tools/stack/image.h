@@ -5,7 +5,8 @@
 #include "elf/reader.h"
 #include "os/file.h"
 
-/* Zero is one that is absent. The bytes are writable, because libdw relocates them in place. */
+/* An image that is all zero is "absent". The bytes are writable, because libdw relocates them in
+ * place. */
 typedef struct elf_image {
     uint8_t *bytes;
     size_t size;

@@ -6,7 +6,7 @@
 #include "tools/stack/place.h"
 #include "tools/stack/target.h"
 
-/* Zero but for the target is a valid empty one. */
+/* To make an empty one, set `target` and zero the rest. */
 typedef struct module_set {
     stack_target *target;
     ju_map files; /* by each module's fingerprint */

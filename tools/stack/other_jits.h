@@ -10,7 +10,7 @@
 
 enum { MOST_JITDUMPS = 16 };
 
-/* Zero but for the modules is a valid empty one. */
+/* To make an empty one, set `modules` and zero the rest. */
 typedef struct other_jits {
     module_set *modules;
     bool is_current; /* Clear it when the target has run. */

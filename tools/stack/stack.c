@@ -74,8 +74,8 @@ static void describe_registered(stack_walker *walker, uint64_t address,
     static char name[JU_MAX_NAME_LENGTH + 1];
     ju_remote_copy_name(target->remote, function, name, sizeof name); /* It is empty on failure. */
     if (*name || !other_jits_describe(&walker->jits, address, result)) {
-        /* A label's control characters are escaped, which JSON must not see. So the name is put
-         * apart from the label's ending. */
+        /* ju_put_label_of escapes control characters, but JSON needs the name as it is. So the
+         * label is made with "?" for the name, and the real name then replaces that character. */
         ju_writer label = {0};
         size_t stand_in = *name ? 1 : 0;
         ju_put_label_of(&label, stand_in ? "?" : "", function->start, function->fragment);

@@ -43,7 +43,7 @@ void stack_walk(stack_walker *walker, ju_cursor *cursor, thread_stack *result);
 /* Names the rest. This can take long, and does not need the target to be stopped. */
 void stack_name(stack_walker *walker, thread_stack *result);
 
-/* What a marker is called, such as "class initialiser". */
+/* What a kind of transition record is called, such as "class initialiser". */
 const char *transition_name(unsigned kind);
 
 #endif

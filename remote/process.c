@@ -52,6 +52,16 @@ static ju_status read_process_registers(void *context, int32_t id, ju_remote_reg
     return ju_read_thread_registers(process, id, registers);
 }
 
+/* The paths of modules are under `living_id` in /proc, so it is kept for as long as that thread
+ * lives. The lowest id need not be the main thread's, because ids wrap around. */
+static void choose_living_thread(ju_process *process) {
+    const int32_t *ids = JU_ITEMS(process->ids, int32_t);
+    for (size_t i = 0; i < JU_ITEM_COUNT(process->ids, int32_t); i++)
+        if (ids[i] == process->living_id)
+            return;
+    process->living_id = ids[0];
+}
+
 static ju_status list_process_threads(ju_process *process) {
     const ju_writer *threads = &process->tracees.threads;
     ju_writer_clear(&process->ids);
@@ -62,7 +72,7 @@ static ju_status list_process_threads(ju_process *process) {
         return ju_fail_memory();
     if (!process->ids.size)
         return ju_fail(JU_ERR_GONE, "process %d has ended", (int)process->tracees.pid);
-    process->living_id = JU_ITEMS(process->ids, int32_t)[0];
+    choose_living_thread(process);
     return JU_OK;
 }
 

@@ -71,7 +71,12 @@ PRELOAD = [
         "register/large-table/add",
         50_000,
         "`__register_frame` of one table of 50,000 functions",
-        "libgcc only scans a table, and sorts it when it is first used",
+        "libgcc only scans it, and we also write down each function's range",
+    ),
+    Entry(
+        "register/large-table/add-and-lookup",
+        50_000,
+        "`__register_frame` of 50,000 functions in one table, and a first lookup",
     ),
 ]
 
@@ -93,6 +98,12 @@ LIBRARY = [
         1_000,
         "`ju_backtrace` of varied stacks, for each frame",
         in_readme=True,
+        peer="nongnu libunwind",
+    ),
+    Entry(
+        "walk/backtrace/mixed/repeated",
+        1_000,
+        "`ju_backtrace` of the same stack each time, for each frame",
         peer="nongnu libunwind",
     ),
     Entry(

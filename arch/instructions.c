@@ -114,6 +114,9 @@ static x86_instruction read_x86(const ju_cpu *cpu, const uint8_t *code) {
         return (x86_instruction){X86_STUB_JUMP, at + 6, 0, false};
     if (has_prefix)
         return (x86_instruction){0};
+    /* On i386, a prologue finds the GOT by calling a thunk that sets ebx, and adding to that. */
+    if (cpu->word_size == 4 && opcode == X86_CALL && code[5] == 0x81 && code[6] == 0xc3)
+        return (x86_instruction){X86_COPY_REGISTER, 11, 0, false};
     if ((opcode & 0xf0) == 0x50)
         return (x86_instruction){opcode & 8 ? X86_POP : X86_PUSH, at + 1, cpu->word_size,
                                  (opcode & 7) == FP && !(rex & 1)};

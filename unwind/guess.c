@@ -205,7 +205,8 @@ static bool can_hold_pc(const ju_walk *walk, uint64_t entry) {
 }
 
 /* A word near sp is the return address if the call before it entered a function whose prologue
- * leaves it just there. */
+ * leaves it just there. A return address between that entry and the pc is more often left over from
+ * a call that the interrupted function has made itself than it is a sign of recursion. */
 static bool guess_by_prologue(ju_walk *walk, candidate *caller) {
     uint32_t word = walk->cpu->word_size;
     for (uint32_t at = 0; at <= DEEPEST_PROLOGUE * word; at += word) {
@@ -216,7 +217,8 @@ static bool guess_by_prologue(ju_walk *walk, candidate *caller) {
         if (!read_word(walk, ju_walk_sp(walk) + at, &pc))
             return false;
         uint64_t entry = follows_call(walk, pc, &call) ? entry_of_call(walk, call) : 0;
-        if (entry && can_hold_pc(walk, entry) && read_code(walk, entry, code) &&
+        bool is_between = entry < pc && pc <= walk->registers.pc;
+        if (entry && !is_between && can_hold_pc(walk, entry) && read_code(walk, entry, code) &&
             ju_depth_from_prologue(walk->cpu, code, walk->registers.pc - entry, &depth) &&
             depth.return_at == at && read_at_depth(walk, depth, caller) &&
             holds_up(walk, caller, NOTHING_MORE))

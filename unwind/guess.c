@@ -287,8 +287,30 @@ static JU_NOINLINE bool chain_goes_on(const ju_walk *walk, candidate caller) {
     return true;
 }
 
+/* Calls that have returned leave whole frames behind, whose rules lead to plausible callers. So if
+ * they soon lead to code without rules, the chain must go on from there. */
+static JU_NOINLINE bool chain_goes_on_after_rules(const ju_walk *walk, candidate caller) {
+    ju_walk trial = *walk;
+    move_to_candidate(&trial, &caller);
+    arrive_for_guess(&trial);
+    infer_sp_from_fp(&trial, &caller);
+    for (unsigned i = 0; i < FRAMES_TO_CONFIRM && !trial.status; i++) {
+        if ((trial.code.rule.flags & JU_STEP_OUTERMOST) || ju_general_step(&trial))
+            return true;
+        arrive_for_guess(&trial);
+    }
+    return !trial.status || read_chain_link(&trial, &caller);
+}
+
+/* Once a guess has found a chain, its later links need less proof. */
 static bool guess_by_chain(ju_walk *walk, candidate *caller) {
-    return read_chain_link(walk, caller) && (caller->has_rules || chain_goes_on(walk, *caller));
+    if (!read_chain_link(walk, caller))
+        return false;
+    if (!caller->has_rules)
+        return chain_goes_on(walk, *caller);
+    uint64_t entry = entry_of_call(walk, caller->call);
+    return ju_rests_on_guess(walk) || (entry && can_hold_pc(walk, entry)) ||
+           chain_goes_on_after_rules(walk, *caller);
 }
 
 /* A direct call to some other function shows that the word is stale. */

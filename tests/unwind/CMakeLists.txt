@@ -60,7 +60,7 @@ if(NOT JU_SANITIZE)
     endforeach()
     set(samples 10000)
     if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES qemu) # Each takes milliseconds there.
-        set(samples 1500)
+        set(samples 5000)
     endif()
     ju_add_test(unwind_guess_sampling INTERNAL SOURCES guess_sampling_test.c walks.c
         ARGS ${samples} ${workloads})

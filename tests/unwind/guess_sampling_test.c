@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 typedef enum outcome { WHOLE, CUT_SHORT, MISSING_A_FRAME, INVENTED_A_FRAME, OUTCOMES } outcome;
@@ -62,10 +63,17 @@ static outcome compare_stacks(const stack *guessed, const stack *truth) {
 
 static void compare_with_truth(int signal, siginfo_t *info, void *context) {
     static stack truth;
+    static stack previous;
     static stack guessed;
     (void)signal;
     (void)info;
     walk_sample(context, &ju_local_space, false, &truth);
+    /* An emulator can take longer to return from a handler than the timer waits. A thread that has
+     * not moved is the same sample again. */
+    if (truth.count == previous.count &&
+        !memcmp(truth.pcs, previous.pcs, truth.count * sizeof *truth.pcs))
+        return;
+    previous = truth;
     walk_sample(context, &hiding_space, true, &guessed);
     if (truth.is_complete && guessed.is_guessed) {
         outcomes[compare_stacks(&guessed, &truth)]++;

@@ -98,7 +98,9 @@ class Node(Runtime):
     def check(self, flag: str, source: str) -> Frames:
         (self.folder / "guest.js").write_text(JAVASCRIPT)
         flags = [flag, "--interpreted-frames-native-stack", "--no-turbo-inlining"]
-        with self.running("node", *flags, "guest.js") as pid:
+        # node 20 often garbles a script's name in its jitdump, unless that is a literal string.
+        script = 'vm.runInThisContext(fs.readFileSync("guest.js", "utf8"), "guest.js")'
+        with self.running("node", *flags, "-e", script) as pid:
             frames = self.frames_in("*hotLeaf", pid)
             self.assert_sampled("node::Start.*hotOuter.*;.*hotCaller.*;.*hotLeaf", pid)
         self.assertEqual(frames[0]["named_by"], source)

@@ -32,6 +32,15 @@ def write_map(pid: int, text: bytes) -> Path:
 
 
 class OtherJits(Case):
+    def test_gives_no_line_from_a_record_whose_file_names_are_garbled(self) -> None:
+        with started(OTHER_JIT, "wait", tools="no-gdb,jitdump", folder=self.folder) as child:
+            whole = (self.folder / f"jit-{child.pid}.dump").read_bytes()
+            garbled = self.folder / "garbled"
+            garbled.write_bytes(whole.replace(b"guest.src\0", b"Z\7\0\0\xda\x7f\0\xa1e\0"))
+            frames = {frame["name"]: frame for frame in frames_of("--jitdump", garbled, child.pid)}
+        self.assertEqual(frames["inner"]["named_by"], "jitdump")
+        self.assertFalse(frames["inner"].get("file") or frames["inner"].get("line"))
+
     def test_takes_names_lines_and_rules_from_a_jitdump(self) -> None:
         with started(OTHER_JIT, "wait", tools="no-gdb,jitdump", folder=self.folder) as child:
             output = self.stacks_of("--no-guess", child.pid)

@@ -177,6 +177,8 @@ TEST(we_complete_every_walk_that_nongnu_libunwind_does) {
         skip();
     }
     nongnu_backtrace = (int (*)(void **, int))dlsym(library, "unw_backtrace");
+    nongnu_backtrace((void *[1]){NULL},
+                     1); /* Its first call allocates, which a handler must not. */
     sample_workload(load_workload(arguments[4]), compare_with_nongnu);
     printf("of %u walks, only we complete %u, and only nongnu libunwind %u\n", samples, only_ours,
            only_theirs);

@@ -118,6 +118,12 @@ static void find_line(ju_reader reader, uint64_t start, uint64_t address, byte_p
         const char *name = (const char *)reader.bytes + reader.at;
         if (!ju_skip(&reader, strlen(name) + 1))
             break;
+        /* node 20 can write other memory in place of a file's name. The zeros in that put all later
+         * entries out of step, which shows in their addresses. */
+        if (at - start + INT32_MAX > UINT32_MAX) {
+            frame->line = 0;
+            return;
+        }
         file = strcmp(name, "\xff") != 0 ? name : file; /* That stands for the same file again. */
         if (!i && at >= start + ELF_HEADER_SIZE)
             address += ELF_HEADER_SIZE;
